@@ -1,0 +1,112 @@
+"""A deployed submission or function as a judge: for rubrics, for pairs of replies and for safety."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tryout.clients.inference import Http, chat_prompt
+from tryout.domain.errors import ConflictError, FieldRefusedError, InferenceError, NotFoundError, RefusedError
+from tryout.domain.lifecycle import Status
+from tryout.domain.record import Record
+from tryout.domain.replies import Message
+from tryout.domain.reply_targets import ReplyTarget
+from tryout.domain.thinking import OutOfTokensError, is_all_thinking, no_answer
+from tryout.hosting.kinds import reply_target
+from tryout.registry.database import Registry
+from tryout.registry.records import get_record
+from tryout.replies.forwarding.call import WARNINGS, Call
+from tryout.replies.forwarding.main import answers, seconds_for
+from tryout.replies.forwarding.thinking import replies_in
+from tryout.services import Directory
+
+THINKING_TOKENS = 2048
+
+
+class TooLongError(InferenceError):
+    """The judge cannot read all of what it was asked. Asking again would not help."""
+
+
+@dataclass(frozen=True)
+class ModelJudge:
+    submission_id: str
+    key: str  # the same for the same weights under any id, and so what verdicts are stored by
+    weights: frozenset[str]
+    target: ReplyTarget
+    timeout: float
+
+    def is_judging_itself(self, registry: Registry, record: Record) -> bool:
+        """Also true of its weights under another id or quantization, and of a blend that holds them."""
+        return not self.weights.isdisjoint(weights_of(registry, record))
+
+    async def ask(self, http: Http, messages: Sequence[Message], max_tokens: int = 16) -> str:
+        """Its greedy answer, or an InferenceError. Only a judge that thinks gets room for that."""
+        try:
+            return await self._answer(http, messages, max_tokens)
+        except OutOfTokensError:
+            return await self._answer(http, messages, max_tokens + THINKING_TOKENS)
+
+    async def _answer(self, http: Http, messages: Sequence[Message], max_tokens: int) -> str:
+        # As an app would ask. A battle's way cuts a prompt to the rated length without a word.
+        call = Call("chat", {"temperature": 0}, max_tokens, "max_tokens", False, {}, **chat_prompt(messages))
+        try:
+            seconds = seconds_for(self.target, call, self.timeout)
+            (answer,) = [one async for one in answers(http, self.target, call, seconds)]
+        except FieldRefusedError as error:
+            raise InferenceError(str(error)) from None
+        notes = answer.get(WARNINGS)
+        if isinstance(notes, list) and any(
+            isinstance(n, dict) and n.get("code") == "truncated" for n in notes
+        ):
+            raise TooLongError(f"the text is longer than {self.submission_id} can read")
+        if is_all_thinking(reply := (await replies_in(http, self.target, call, answer))[0]):
+            raise no_answer(reply)
+        return reply.text
+
+
+def named_judge(directory: Directory, name: str | None = None) -> ModelJudge:
+    """The judge with this id or alias, or else the one in TRYOUT_QUALITY_JUDGE."""
+    if not (name := name or directory.settings.quality_judge):
+        raise RefusedError(
+            "There is no judge. Set TRYOUT_QUALITY_JUDGE to the id or alias of a deployed model or function."
+        )
+    record = judge_record(directory.registry, name)
+    return ModelJudge(
+        record.submission_id,
+        judge_key(directory.registry, record),
+        weights_of(directory.registry, record),
+        reply_target(directory, record, record.service_url or ""),
+        directory.settings.chat_timeout_seconds,
+    )
+
+
+def judge_record(registry: Registry, name: str) -> Record:
+    """Every judge is looked up here."""
+    try:
+        record = get_record(registry, name)
+    except NotFoundError as error:
+        raise NotFoundError(f"The judge cannot be found. {error}") from None
+    if record.status != Status.DEPLOYED:
+        raise ConflictError(f"The judge {record.submission_id} is {record.status}. It must be deployed.")
+    return record
+
+
+def judge_key(registry: Registry, record: Record) -> str:
+    parts: object
+    if record.submissions:
+        parts = sorted(judge_key(registry, get_record(registry, member)) for member in record.submissions)
+    elif record.model:
+        parts = [record.model.artifact_key, record.formatter and record.formatter.model_dump_json()]
+    else:
+        parts = [record.connection, record.language_model]
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+
+
+def weights_of(registry: Registry, record: Record) -> frozenset[str]:
+    """Names for the weights that write its replies. Two submissions that share one share weights."""
+    if record.submissions:
+        members = (weights_of(registry, get_record(registry, member)) for member in record.submissions)
+        return frozenset().union(*members)
+    if (facts := record.model) is None:
+        return frozenset({f"{record.connection} {record.language_model}"})
+    from_the_hub = [f"{record.model_repo} {facts.commit} {facts.base_commit}"] if facts.commit else []
+    return frozenset({facts.artifact_key, *from_the_hub})
