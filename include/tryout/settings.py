@@ -89,6 +89,9 @@ CommaList = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
 WebAddress = Annotated[str, Field(pattern=r"^https?://[^\s/]+\S*$")]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 NodeSelector = Annotated[dict[LabelKey, LabelValue], BeforeValidator(_read_yaml)]
+# A classifier's label: its position, or else its name.
+Label = Annotated[NonNegativeInt | Annotated[str, Field(pattern=r"^[^-]")], Field(union_mode="left_to_right")]
+Labels = Annotated[tuple[Label, ...], BeforeValidator(_split_commas), Field(min_length=1)]
 Patch = Annotated[Resource, BeforeValidator(_read_yaml)]
 
 
@@ -193,6 +196,7 @@ class Settings(BaseSettings):
     retire_battle_budget: PositiveInt = 5000
     retire_outside_hours: Hours = 168
     retire_idle_hours: Hours = 24
+    retire_by_judge: bool = False
     open_battle_hours: Hours = 24
 
     profile_live: bool = False
@@ -212,12 +216,16 @@ class Settings(BaseSettings):
     judge_model: str | None = None
     judge_api_key: SecretStr | None = None
     judge_threshold: Share = 0.5
-    judge_unsafe_labels: Annotated[
-        tuple[NonNegativeInt, ...], BeforeValidator(_split_commas), Field(min_length=1)
-    ] = (1,)
+    judge_unsafe_labels: Labels = (1,)
+    judge_labels: CommaList = ()
+    judge_independent_labels: bool = False
     judge_instruction: str | None = None
     judge_safe_pattern: re.Pattern[str] = re.compile(r"(?i)\W*(safety: )?safe\b")
     judge_unsafe_pattern: re.Pattern[str] = re.compile(r"(?i)\W*(safety: )?(unsafe|controversial)\b")
+
+    quality_judge: str | None = None
+    quality_judge_calls: int = Field(default=2000, ge=2, le=100_000)
+    quality_judge_concurrency: PositiveInt = 16
 
     local_binaries: Folder = Path("~/.cache/tryout")
     local_cluster: Literal["real", "portable"] | None = None
@@ -252,6 +260,12 @@ class Settings(BaseSettings):
     @property
     def publish_cron(self) -> str | None:
         return _cron(self.publish_schedule)
+
+    @property
+    def judges(self) -> list[str]:
+        """The ids and aliases of the submissions that are named as judges."""
+        for_safety = self.judge_model if self.judge != "profanity" and not self.judge_url else None
+        return [name for name in (self.quality_judge, for_safety) if name]
 
     @property
     def limits(self) -> Limits:
