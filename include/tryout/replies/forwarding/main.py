@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from dataclasses import replace
 
 from tryout.clients.inference import Http, within
 from tryout.domain.errors import InferenceError, TryoutError
@@ -14,6 +15,7 @@ from tryout.replies.forwarding import blends, models
 from tryout.replies.forwarding.call import Call, with_warnings
 from tryout.replies.forwarding.engine import encoded
 from tryout.replies.forwarding.fields import Json
+from tryout.replies.forwarding.tally import Tally
 
 Answers = AsyncGenerator[Json]
 
@@ -31,8 +33,19 @@ def seconds_for(target: ReplyTarget, call: Call, timeout: float) -> float:
     return time_for(max(min(tokens, _MOST_TIMED_TOKENS), target.output_tokens), timeout)
 
 
-async def answers(http: Http, target: ReplyTarget, call: Call, seconds: float) -> Answers:
+async def answers(
+    http: Http, target: ReplyTarget, call: Call, seconds: float, tally: Tally | None = None
+) -> Answers:
     """The whole answer, or a stream's chunks."""
+    # Only vLLM is sure to take this option. `events` holds its chunk back from a caller who did not ask.
+    if (
+        tally
+        and call.stream
+        and not call.stream_options
+        and isinstance(target, ModelTarget)
+        and target.is_vllm
+    ):
+        call = replace(call, stream_options={"include_usage": True})
     found = (
         blends.answers(http, target, call)
         if isinstance(target, BlendTarget)
@@ -44,6 +57,8 @@ async def answers(http: Http, target: ReplyTarget, call: Call, seconds: float) -
                 answer = await anext(found, None)
             if answer is None:
                 return
+            if tally:
+                tally.add(answer.get("usage"), call.stream)
             yield answer
             if not call.stream:
                 return
