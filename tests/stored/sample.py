@@ -17,6 +17,7 @@ from tryout.domain.reconciliation import Finding, Report
 from tryout.domain.replies import Message
 from tryout.domain.safety import JudgedReply, Tally
 from tryout.domain.submission import Blend, Submission
+from tryout.domain.usage import Counts
 from tryout.domain.votes import Exchange
 from tryout.registry import (
     aliases,
@@ -32,6 +33,7 @@ from tryout.registry import (
     submission_log,
     submissions,
     teardowns,
+    usage,
     votes,
 )
 from tryout.registry.preferences import preferences_of
@@ -56,6 +58,7 @@ def fill(registry):
     voted, _ = (votes.open_battle(registry, "app", "voter", (first, second), exchange) for _ in range(2))
     votes.vote(registry, voted, "app", "left")
     ratings.refit(registry)
+    usage.note_requests(registry, {first: Counts(3, 2**33, 40)})
 
     failed = submissions.create(
         registry, Submission(model_repo="team/lost"), new_run("submit_model", "author")

@@ -1,6 +1,6 @@
 """The registry's tables. A change here needs a migration."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any, ClassVar
 
 from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Double, ForeignKey, MetaData, Text, TypeDecorator
@@ -212,6 +212,29 @@ class LeaseRow(Row):
 
     submission: Mapped["SubmissionRow"] = relationship(viewonly=True)
     measurement: Mapped[MeasurementRow | None] = relationship(viewonly=True)
+
+
+class LastUseRow(Row):
+    __tablename__ = "last_uses"
+
+    submission_id: Mapped[str] = mapped_column(ForeignKey("submissions.id"), primary_key=True)
+    used_at: Mapped[datetime | None]
+    in_flight_at: Mapped[datetime | None]
+    reading: Mapped[Document | None]  # its engine's counters, as they were at `read_at`
+    read_at: Mapped[datetime | None]
+
+
+class UsageDayRow(Row):
+    """A request through Tryout is counted by the "routes" and by the "engine", so never add the two."""
+
+    __tablename__ = "usage_days"
+
+    day: Mapped[date] = mapped_column(primary_key=True)
+    submission_id: Mapped[str] = mapped_column(ForeignKey("submissions.id"), primary_key=True)
+    counted_by: Mapped[str] = mapped_column(primary_key=True)
+    requests: Mapped[int] = mapped_column(BigInteger)
+    prompt_tokens: Mapped[int] = mapped_column(BigInteger)
+    completion_tokens: Mapped[int] = mapped_column(BigInteger)
 
 
 class TeardownRow(Row):

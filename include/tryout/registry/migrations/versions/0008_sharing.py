@@ -1,8 +1,37 @@
 """Shared adapters, sleep, and usage."""
 
+import sqlalchemy as sa
+from alembic import op
+
 revision = "0008"
 down_revision = "0007"
 
 
 def upgrade() -> None:
-    pass
+    _add_usage()
+
+
+def _add_usage() -> None:
+    op.create_table(
+        "last_uses",
+        sa.Column(
+            "submission_id", sa.Text, sa.ForeignKey("submissions.id", name="fk_last_uses_submission_id")
+        ),
+        sa.Column("used_at", sa.DateTime),
+        sa.Column("in_flight_at", sa.DateTime),
+        sa.Column("reading", sa.JSON),
+        sa.Column("read_at", sa.DateTime),
+        sa.PrimaryKeyConstraint("submission_id", name="pk_last_uses"),
+    )
+    op.create_table(
+        "usage_days",
+        sa.Column("day", sa.Date),
+        sa.Column(
+            "submission_id", sa.Text, sa.ForeignKey("submissions.id", name="fk_usage_days_submission_id")
+        ),
+        sa.Column("counted_by", sa.Text),
+        sa.Column("requests", sa.BigInteger, nullable=False),
+        sa.Column("prompt_tokens", sa.BigInteger, nullable=False),
+        sa.Column("completion_tokens", sa.BigInteger, nullable=False),
+        sa.PrimaryKeyConstraint("day", "submission_id", "counted_by", name="pk_usage_days"),
+    )
