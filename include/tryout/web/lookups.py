@@ -20,6 +20,7 @@ from tryout.registry import service_keys
 from tryout.registry.records import list_records
 from tryout.services import Directory
 from tryout.web.in_flight import InFlight
+from tryout.web.meter import Meter
 
 Found = TypeVar("Found")
 
@@ -30,6 +31,7 @@ class Lookups:
         self._targets = _shared(lambda name: deployed_target(directory, name))
         self.reply_target: Callable[[str], Awaitable[ReplyTarget]] = self._named_target
         self._in_flight = InFlight(self.registry)
+        self.meter = Meter(self.registry)
         self.deployed: Callable[[], Awaitable[list[Record]]] = _shared(
             lambda: list_records(self.registry, Status.DEPLOYED)
         )

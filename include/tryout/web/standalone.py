@@ -66,6 +66,7 @@ def standalone_app(settings: Settings) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         async with lookups.http:
             yield
+        await lookups.meter.report()
 
     app = new_api("Tryout")
     app.router.lifespan_context = lifespan
