@@ -29,7 +29,7 @@ from tryout.domain.patches import Resource, check_pod_patch, check_service_patch
 from tryout.domain.placement import LabelKey, LabelValue, ObjectName, Toleration, is_label_value
 from tryout.domain.profile import Sweep
 from tryout.domain.sizing import GIB, Hardware
-from tryout.domain.submission import Profile
+from tryout.domain.submission import HostingChoice, Profile
 
 # Limits that pass a healthy 135M model, which suffers more than a large one, with room to spare.
 _MAX_KL: dict[Profile, float] = {"w8a16": 0.02, "fp8": 0.1, "w8a8": 0.15, "w4a16": 0.6, "w4a16-tuned": 0.4}
@@ -157,6 +157,12 @@ class Settings(BaseSettings):
     ready_tries: PositiveInt = 3
     delete_timeout_seconds: PositiveFloat = 300
     chat_timeout_seconds: PositiveFloat = 60
+
+    default_hosting: HostingChoice = "dedicated"
+    # The ranks that vLLM's --max-lora-rank takes.
+    max_lora_rank: Annotated[Literal[1, 8, 16, 32, 64, 128, 256, 320, 512], BeforeValidator(int)] = 64
+    max_loras: PositiveInt = 8
+    adapter_disk_gib: PositiveFloat = 20
 
     gpu_capacity: PositiveInt = 8
     owner_gpu_share: PositiveInt | None = None

@@ -52,6 +52,10 @@ Name = Annotated[str | None, typer.Option(help="The start of its id. A version t
 BaseModel = Annotated[
     str | None, typer.Option(help="An adapter's base, in place of the one that its config names.")
 ]
+Hosting = Annotated[
+    str | None,
+    typer.Option(help="dedicated (GPUs of its own), shared (an adapter on its base's GPUs) or auto."),
+]
 ContextTokens = Annotated[
     int | None, typer.Option(help="Prompt and reply together. By default 8192, or the model's own if less.")
 ]

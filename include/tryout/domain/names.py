@@ -87,6 +87,10 @@ def artifacts_prefix(installation: str) -> str:
     return f"{installation}/artifacts/"
 
 
+def adapters_prefix(installation: str) -> str:
+    return f"{installation}/adapters/"
+
+
 def reports_prefix(installation: str) -> str:
     return f"{installation}/reports/"
 

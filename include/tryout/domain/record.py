@@ -17,8 +17,24 @@ from tryout.domain.profile import Point, Summary
 from tryout.domain.replies import Route
 from tryout.domain.safety import SafetyScore
 from tryout.domain.sizing import Footprint
-from tryout.domain.submission import REQUESTS, GenerationParams, Profile, Request, Submission, SubmissionType
+from tryout.domain.submission import (
+    REQUESTS,
+    GenerationParams,
+    HostingChoice,
+    Profile,
+    Request,
+    Submission,
+    SubmissionType,
+)
 from tryout.measuring import kinds
+
+
+class SharedBase(BaseModel):
+    """What an adapter is served on, unmerged. Any submission with this artifact can be its base."""
+
+    model_repo: str
+    artifact_key: str
+    source_bytes: int
 
 
 class ModelFacts(BaseModel):
@@ -37,6 +53,8 @@ class ModelFacts(BaseModel):
     group_size: int | None = Field(default=None, description="As submitted, or else as intake chose it.")
     usual_tokens: int | None = Field(default=None, description="The request length that it is sized for.")
     reasoning_tokens: int = Field(default=0, description="What it may think for, on top of its answer.")
+    shared_base: SharedBase | None = Field(default=None, description="Set if it shares its base's GPUs.")
+    merged_because: str | None = Field(default=None, description="Why hosting auto did not share an adapter.")
 
 
 class Artifact(BaseModel):
@@ -89,6 +107,10 @@ class Record(ArenaTotals):
     reasoning_tokens: int | None = Field(default=None, description="As submitted. `model` has what it got.")
     tool_parser: str | None = None
     reasoning_parser: str | None = None
+    hosting: HostingChoice | None = Field(default=None, description="As submitted. `model` has what it got.")
+    base_id: str | None = Field(default=None, description="The submission that serves this shared adapter.")
+    base_artifact: Artifact | None = Field(default=None, description="That submission's artifact.")
+    takes_adapters: bool = Field(default=False, description="Whether its service can load shared adapters.")
     limits_given: list[str] = Field(
         default=[], description="The token limits that its submitter chose, which cap an app's requests too."
     )
@@ -169,6 +191,11 @@ class Record(ArenaTotals):
         """The other submission whose artifact it uses, if it built none."""
         builder = self.artifact.built_by if self.artifact else None
         return None if builder == self.submission_id else builder
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether it is an adapter on its base's GPUs. Intake decides that."""
+        return self.model is not None and self.model.shared_base is not None
 
     @property
     def is_reward_model(self) -> bool:

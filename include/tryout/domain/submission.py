@@ -24,6 +24,7 @@ from tryout.domain.vllm import HIGHEST_TEMPERATURE, MOST_STOP_WORDS, REASONING_P
 Profile = Literal["w8a16", "fp8", "w8a8", "w4a16", "w4a16-tuned", "none"]
 SubmissionType = Literal["model", "blend", "function"]
 Role = Literal["member", "reward"]
+HostingChoice = Literal["dedicated", "shared", "auto"]
 
 RANDOM = "random"
 TOKEN_LIMITS = ("max_input_tokens", "max_output_tokens")
@@ -39,6 +40,7 @@ class SubmissionRules:
     function_connections: tuple[str, ...] = ()
     objection_to: Callable[[str, Role], str | None] = lambda submission_id, role: None
     id_of: Callable[[str], str] = lambda name: name  # what an alias stands for now
+    default_hosting: HostingChoice = "dedicated"
 
 
 class GenerationParams(Input):
@@ -210,6 +212,12 @@ class Submission(_Request):
     reasoning_parser: str | None = Field(
         default=None, description="vLLM's parser that parts thinking from the answer, such as qwen3."
     )
+    hosting: HostingChoice | None = Field(
+        default=None,
+        validate_default=True,
+        description="dedicated gives it GPUs of its own, and merges an adapter. shared serves an adapter on "
+        "its base's GPUs. auto shares if it can. Left empty, it is the operator's default.",
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -245,6 +253,11 @@ class Submission(_Request):
         if name and info.data.get("formatter"):
             raise ValueError("A parser works with the model's chat template, so leave out the formatter")
         return name
+
+    @field_validator("hosting")
+    @classmethod
+    def _operators_default(cls, hosting: HostingChoice | None, info: ValidationInfo) -> HostingChoice | None:
+        return hosting or (info.context.default_hosting if info.context else None)
 
     @field_validator("revision")
     @classmethod

@@ -18,7 +18,7 @@ from tryout.registry.database import Registry
 from tryout.registry.labels import found_by, labels_of
 from tryout.registry.leases import allocations
 from tryout.registry.rows import dependants, scores_of, storable, submission_row, valid_measurement
-from tryout.registry.tables import AttemptRow, SubmissionRow
+from tryout.registry.tables import ArtifactRow, AttemptRow, SubmissionRow
 
 _RELEASED_KINDS = frozenset(Kind)
 
@@ -76,10 +76,13 @@ def ids_with_status(registry: Registry, status: Status) -> set[str]:
         return set(session.scalars(select(SubmissionRow.id).filter_by(status=status)))
 
 
+def _finished_artifact(row: SubmissionRow) -> ArtifactRow | None:
+    return row.artifact if row.artifact and row.artifact.size_bytes is not None else None
+
+
 def _record(
     needed: dict[str, list[str]], kept: dict[str, list[str]], gpus: dict[str, Allocation], row: SubmissionRow
 ) -> Record:
-    complete = row.artifact is not None and row.artifact.size_bytes is not None
     known = {kind.name for kind in kinds.KINDS}
     runs = {run.kind: run for run in row.measurements if run.kind in known}
     return Record.model_validate(
@@ -104,7 +107,10 @@ def _record(
             "unavailable": row.unavailable,
             "allocation": gpus.get(row.id),
             "model": row.model,
-            "artifact": row.artifact if complete else None,
+            "artifact": _finished_artifact(row),
+            "base_id": row.base_id,
+            "base_artifact": row.base and _finished_artifact(row.base),
+            "takes_adapters": row.takes_adapters,
             "fidelity": row.fidelity,
             "stress": row.stress,
             "failure": row.failure,

@@ -3,7 +3,18 @@
 from datetime import UTC, date, datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Double, ForeignKey, MetaData, Text, TypeDecorator
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    MetaData,
+    Text,
+    TypeDecorator,
+    false,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 Document = dict[str, Any]
@@ -376,7 +387,13 @@ class SubmissionRow(Row):
     unavailable: Mapped[str | None]
     # The display name, case-folded for searching. SQLite itself folds only ASCII.
     folded_name: Mapped[str | None]
+    # A shared adapter's base, which is among its `needs` too.
+    base_id: Mapped[str | None] = mapped_column(index=True)
+    takes_adapters: Mapped[bool] = mapped_column(default=False, server_default=false())
 
+    base: Mapped["SubmissionRow | None"] = relationship(
+        primaryjoin="foreign(SubmissionRow.base_id) == remote(SubmissionRow.id)", viewonly=True
+    )
     artifact: Mapped[ArtifactRow | None] = relationship()
     attempts: Mapped[list[AttemptRow]] = relationship(order_by=AttemptRow.number)
     stages: Mapped[list[StageRow]] = relationship(order_by=StageRow.id)

@@ -9,6 +9,15 @@ down_revision = "0007"
 
 def upgrade() -> None:
     _add_usage()
+    _add_bases()
+
+
+def _add_bases() -> None:
+    op.add_column("submissions", sa.Column("base_id", sa.Text))
+    op.create_index("ix_submissions_base_id", "submissions", ["base_id"])
+    op.add_column(
+        "submissions", sa.Column("takes_adapters", sa.Boolean, nullable=False, server_default=sa.false())
+    )
 
 
 def _add_usage() -> None:
