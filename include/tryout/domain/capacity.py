@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from sys import maxsize
 
 from pydantic import BaseModel, Field
@@ -14,6 +14,8 @@ class Limits:
     gpus: int
     owner_share: int
     pending: int = maxsize
+    idle: timedelta | None = None  # None: nobody sleeps
+    always_awake: tuple[str, ...] = ()  # ids and aliases
 
 
 NO_LIMITS = Limits(maxsize, maxsize)

@@ -23,6 +23,7 @@ RECONCILE_DAG = "reconcile"
 RETRY_DAG = "retry_submission"
 RETIRE_DAG = "retire_models"
 TEARDOWN_DAG = "teardown_submission"
+WAKE_DAG = "wake_submission"
 
 
 class Status(StrEnum):
