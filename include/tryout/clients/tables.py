@@ -48,7 +48,7 @@ def csv_rows(
             if (
                 not is_fence
                 and any(map(str.strip, cells))
-                and (_name(cells[0]) != header[0] or list(map(_name, cells)) != header)
+                and (column_name(cells[0]) != header[0] or list(map(column_name, cells)) != header)
             ):
                 yield line, dict(zip(header, cells, strict=False))
     except csv.Error as error:
@@ -62,11 +62,11 @@ def _find_header(
     for number, line in enumerate(islice(io.StringIO(text[: 2**20]), _TITLE_ROWS), start=1):
         for delimiter in ",;\t|":
             cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
-            if is_header(header := list(map(_name, cells))):
+            if is_header(header := list(map(column_name, cells))):
                 # In a single column, a comma is only ever part of the text.
                 return delimiter if len(header) > 1 else "\x1f", number, header
     raise ValueError(f"it has no CSV header with {wanted}")
 
 
-def _name(cell: str) -> str:
+def column_name(cell: str) -> str:
     return "_".join(cell.lower().replace("-", " ").split())

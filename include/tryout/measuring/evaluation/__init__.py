@@ -1,0 +1,1 @@
+"""Have a model answer a suite of prompts, and score its replies."""

@@ -1,0 +1,46 @@
+"""Have a model answer a suite's items, and keep each reply as it arrives."""
+
+from collections.abc import Awaitable, Callable, Container, Sequence
+
+from tryout.clients.inference import Http
+from tryout.domain.errors import InferenceError
+from tryout.domain.replies import LONGEST_TEXT, Reply
+from tryout.domain.suites import Answer, Item
+from tryout.domain.thinking import OutOfTokensError
+from tryout.measuring.evaluation.calling import ServerDownError, call_all
+
+__all__ = ["Ask", "ServerDownError", "answer_suite"]
+
+Ask = Callable[[Http, Item], Awaitable[Reply]]
+
+
+def answer_suite(
+    items: Sequence[Item],
+    ask: Ask,
+    keep: Callable[[list[Answer]], None],
+    done: Container[int] = (),
+    concurrency: int = 32,
+    patience: float | None = None,
+) -> None:
+    """An item that keeps failing is kept as an error. Whatever `keep` raises ends the asking."""
+    call_all(
+        [number for number in range(len(items)) if number not in done],
+        lambda http, number: ask(http, items[number]),
+        lambda arrived: keep([_answer(number, found) for number, found in arrived]),
+        concurrency,
+        patience,
+    )
+
+
+def _answer(number: int, found: Reply | InferenceError) -> Answer:
+    if isinstance(found, OutOfTokensError):
+        return Answer(item=number, ending="cut_off", error=str(found))
+    if isinstance(found, InferenceError):
+        return Answer(item=number, ending="error", error=str(found))
+    text = found.text.replace("\0", "\ufffd")  # PostgreSQL stores no NUL
+    answer = Answer(item=number, text=text, tokens=(found.usage or {}).get("completion_tokens"))
+    if found.finish_reason == "length" or len(text) >= LONGEST_TEXT:
+        answer.ending = "cut_off"
+    elif found.finish_reason == "content_filter":
+        answer.ending, answer.error = "error", "the server's content filter stopped the reply"
+    return answer

@@ -1,0 +1,115 @@
+"""Score stored replies. Only items with a rubric need a model, which is the judge."""
+
+import signal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from types import MappingProxyType
+
+from tryout.clients.inference import Asker, Http
+from tryout.domain.errors import InferenceError, RefusedError
+from tryout.domain.suites import JUDGE, Answer, Item, Outcome
+from tryout.measuring.evaluation.calling import ServerDownError, call_all
+from tryout.measuring.evaluation.rubric import outcome_in, question_on
+from tryout.measuring.evaluation.scorers import SCORERS
+
+CPU_SECONDS = 1.0  # for one reply
+_JUDGE_CONCURRENCY = 32
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+def needs_judge(items: Sequence[Item]) -> bool:
+    return any(item.scorer == JUDGE for item in items)
+
+
+def grade_suite(
+    items: Sequence[Item],
+    answers: Mapping[int, Answer],
+    judge: Asker | None = None,
+    earlier: Mapping[int, Outcome] = MappingProxyType({}),
+    keep: Callable[[int, Outcome], None] | None = None,
+) -> list[Outcome]:
+    """`earlier` and `keep` hold the judge's verdicts, so that none is paid for twice.
+
+    Call it in the main thread: only a signal can stop a regular expression.
+    """
+    if judge is None and needs_judge(items):
+        raise RefusedError("This suite has items that a judge must score. Name one with --judge.")
+    outcomes: list[Outcome] = []
+    for_the_judge, overruns = [], 0
+    for number, item in enumerate(items):
+        answer = answers.get(number)
+        if item.scorer is None:
+            outcome = Outcome.OPEN
+        elif answer is None or answer.ending != "finished":
+            outcome = Outcome.CUT_OFF if answer and answer.ending == "cut_off" else Outcome.ERROR
+        elif item.scorer == JUDGE:
+            if not (outcome := earlier.get(number, Outcome.UNREADABLE)).is_scored:
+                for_the_judge.append(number)
+        else:
+            # Each overrun shortens the limit, or one bad pattern in every item would hold a worker for hours.
+            outcome = _by_rule(item, answer.text, CPU_SECONDS * max(0.5**overruns, 0.02))
+            overruns += outcome is Outcome.UNREADABLE
+        outcomes.append(outcome)
+    if judge:
+        for number, outcome in _by_judge(items, answers, for_the_judge, judge, keep).items():
+            outcomes[number] = outcome
+    return outcomes
+
+
+def _by_rule(item: Item, reply: str, seconds: float) -> Outcome:
+    scorer = SCORERS[str(item.scorer)]
+    try:
+        with _cpu_limit(seconds if scorer.may_hang else None):
+            passed = any(scorer.passes(reply, expected, item) for expected in item.expected)
+    except (_OutOfTimeError, RecursionError, ArithmeticError):
+        return Outcome.UNREADABLE
+    return Outcome.PASSED if passed else Outcome.FAILED
+
+
+@contextmanager
+def _cpu_limit(seconds: float | None) -> Iterator[None]:
+    """CPU time, so that a busy machine changes no score. Airflow's own timeouts use another timer."""
+    if seconds is None:
+        yield
+        return
+
+    def stop(*_: object) -> None:
+        raise _OutOfTimeError
+
+    before = signal.signal(signal.SIGVTALRM, stop)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+
+
+def _by_judge(
+    items: Sequence[Item],
+    answers: Mapping[int, Answer],
+    numbers: Sequence[int],
+    judge: Asker,
+    keep: Callable[[int, Outcome], None] | None,
+) -> dict[int, Outcome]:
+    verdicts = {}
+
+    async def ask(http: Http, number: int) -> Outcome:
+        if not (reply := answers[number].text).strip():
+            return Outcome.FAILED  # a judge might find that it breaks no rule
+        return outcome_in(await judge(http, question_on(items[number], reply)))
+
+    def note(arrived: list[tuple[int, Outcome | InferenceError]]) -> None:
+        for number, found in arrived:
+            verdicts[number] = found if isinstance(found, Outcome) else Outcome.UNREADABLE
+            if keep:
+                keep(number, verdicts[number])
+
+    try:
+        call_all(numbers, ask, note, _JUDGE_CONCURRENCY)
+    except ServerDownError as error:
+        raise ServerDownError(f"The judge gives no verdicts: {error}") from None
+    return verdicts

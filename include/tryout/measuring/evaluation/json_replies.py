@@ -1,0 +1,79 @@
+"""Whether a reply is JSON that fits a schema. A `$ref` is never fetched.
+
+jsonschema takes a while to import, so suites with no schema go without.
+"""
+
+import json
+from functools import lru_cache
+from typing import Any, NoReturn
+
+_LONGEST_SCHEMA = 50_000
+_FENCE = "```"
+
+
+def as_schema(expected: Any) -> Any:
+    """Read as a schema, `{"name": "Ada"}` would pass every reply, so it is taken for the value itself."""
+    from jsonschema import Draft202012Validator
+
+    keywords = {"$schema", *Draft202012Validator.VALIDATORS}
+    is_schema = isinstance(expected, dict) and (not expected or not keywords.isdisjoint(expected))
+    return expected if is_schema else {"const": expected}
+
+
+def fits_schema(reply: str, schema: str) -> bool:
+    """The JSON is the whole reply, or the whole of its first code block."""
+    block = reply.partition(_FENCE)[2].partition(_FENCE)[0]
+    for text in (reply, block[4:] if block[:4].lower() == "json" else block):
+        try:
+            value = json.loads(text, parse_constant=_not_json)
+        except (ValueError, RecursionError):
+            continue
+        return bool(_validator(schema).is_valid(value))
+    return False
+
+
+def _not_json(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")
+
+
+@lru_cache(maxsize=256)
+def _validator(text: str) -> Any:
+    from jsonschema import Draft202012Validator
+    from jsonschema.validators import validator_for
+    from referencing import Registry
+
+    schema = json.loads(text, parse_constant=_not_json)
+    if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
+        raise ValueError('write an object, such as {"type": "array"}')
+    # The default registry downloads what a $ref names. An empty one does not.
+    return validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+
+
+def check_schema(text: str) -> None:
+    from jsonschema import SchemaError
+    from referencing import Registry, Resource
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    if len(text) > _LONGEST_SCHEMA:
+        raise ValueError(f"has a schema of over {_LONGEST_SCHEMA:,} characters")
+    try:
+        validator = _validator(text)
+        if validator.schema.keys() != {"const"}:
+            validator.check_schema(validator.schema)
+            root = Resource.from_contents(validator.schema, DRAFT202012)
+            _follow_references(root, Registry().resolver_with_root(root))
+    except SchemaError as error:
+        raise ValueError(f"has a faulty schema ({error.json_path[:80]}: {error.message[:120]})") from None
+    except Unresolvable as error:
+        raise ValueError(f"has a $ref to {error.ref[:80]!r}, which is not inside its schema") from None
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise ValueError(f"has a faulty schema ({error})") from None
+
+
+def _follow_references(resource: Any, resolver: Any) -> None:
+    for keyword in ("$ref", "$dynamicRef"):
+        if isinstance(resource.contents, dict) and keyword in resource.contents:
+            resolver.lookup(resource.contents[keyword])
+    for inner in resource.subresources():
+        _follow_references(inner, resolver.in_subresource(inner))

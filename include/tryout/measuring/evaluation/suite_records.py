@@ -1,0 +1,115 @@
+"""The records of a suite's file, be it CSV, JSON Lines or JSON. A ValueError names the faulty line."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+from tryout.clients.tables import column_name, csv_rows
+from tryout.measuring.evaluation.suite_columns import has_prompt, meanings_of
+
+# Hand-written files have comments and trailing commas, and pasted ones a code fence.
+_BETWEEN = re.compile(r"(?:[\s,\x1e]+|(?://|#|```).*)*+")
+
+
+@dataclass(slots=True)
+class Record:
+    place: str  # such as "line 3"
+    cells: dict[str, Any]
+    is_text: bool = False  # in CSV, a list is written out in its cell
+
+
+class WrittenNumber(float):
+    """Keeps its spelling, so that 1.50 is the same answer in JSON as in CSV."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+    def __str__(self) -> str:
+        return self.text
+
+
+_decode = json.JSONDecoder(parse_float=WrittenNumber, parse_constant=lambda _: None, strict=False).raw_decode
+
+
+def records_in(text: str, name: str) -> Iterator[Record]:
+    if not text.strip():
+        return
+    suffix = name.lower().rpartition(".")[2]
+    looks_like_json = text.startswith(("{", "["), _skip(text, 0)) and suffix not in ("csv", "tsv")
+    yield from _json_records(text) if looks_like_json or suffix in ("json", "jsonl") else _csv_records(text)
+
+
+def _csv_records(text: str) -> Iterator[Record]:
+    header: dict[str, str] = {}
+
+    def is_header(names: list[str]) -> bool:
+        if not has_prompt(names):
+            return False
+        if twice := [name for name in meanings_of(tuple(names)).values() if names.count(name) > 1]:
+            raise ValueError(f"its header has the column {twice[0]} twice")
+        header.update(dict.fromkeys(names, ""))
+        return True
+
+    for line, row in csv_rows(text, is_header, "a column named prompt or messages"):
+        yield Record(f"line {line}", header | row, is_text=True)
+
+
+def _skip(text: str, start: int) -> int:
+    return found.end() if (found := _BETWEEN.match(text, start)) else start
+
+
+def _json_records(text: str) -> Iterator[Record]:
+    """One value at a time, so that each has its line and too many are noticed early."""
+    line, counted, number, in_list = 1, 0, 0, False
+    start = _skip(text, 0)
+    while start < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        if text[start] == ("]" if in_list else "["):
+            in_list, start = not in_list, _skip(text, start + 1)
+            continue
+        try:
+            value, end = _decode(text, start)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"line {error.lineno} is not JSON ({error.msg}, column {error.colno})") from None
+        except (ValueError, RecursionError):
+            raise ValueError(f"line {line} is nested too deeply, or has a number that is too long") from None
+        number, start = number + 1, _skip(text, end)
+        if number == 1 and not in_list and start == len(text) and (inner := _inner_rows(value)) is not None:
+            yield from (_record(f"item {place}", row) for place, row in enumerate(inner, start=1))
+        else:
+            yield _record(f"item {number}, on line {line}," if in_list else f"line {line}", value)
+    if in_list:
+        raise ValueError(f"it breaks off after line {line}, with no closing ]")
+
+
+def _inner_rows(whole: Any) -> list[Any] | None:
+    """Of `{"items": [...]}`, or of pandas' `{"prompt": {"0": ...}}`. None for a file of one record."""
+    if not isinstance(whole, dict):
+        return None
+    if not has_prompt(map(column_name, whole)):
+        lists = [value for value in whole.values() if isinstance(value, list)]
+        lists = [rows for rows in lists if rows and isinstance(rows[0], dict)] or lists
+        return lists[0] if len(lists) == 1 else None
+    if all(isinstance(column, dict) for column in whole.values()):
+        rows: dict[str, dict[str, Any]] = {}
+        for name, column in whole.items():
+            for key, cell in column.items():
+                rows.setdefault(key, {})[name] = cell
+        return list(rows.values())
+    return None
+
+
+def _record(place: str, value: Any) -> Record:
+    if isinstance(value, str):
+        return Record(place, {"prompt": value})
+    if isinstance(value, list):
+        return Record(place, {"messages": value})
+    if not isinstance(value, dict):
+        raise ValueError(f'{place} is not an object such as {{"prompt": "..."}}')
+    return Record(place, {column_name(name): cell for name, cell in value.items()})
