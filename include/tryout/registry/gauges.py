@@ -1,13 +1,17 @@
 """The figures behind the metrics, and the pages' count of GPUs."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, date, datetime
 
 from sqlalchemy import func, select
 
+from tryout.domain.lifecycle import Status
+from tryout.domain.usage import Counts, LastUse
 from tryout.registry.database import Registry
 from tryout.registry.leases import snapshot
-from tryout.registry.tables import NoticeRow, ReconciliationRow, StageRow, SubmissionRow
+from tryout.registry.tables import NoticeRow, ReconciliationRow, StageRow, SubmissionRow, now
+from tryout.registry.usage import last_uses
+from tryout.registry.usage_report import counts_between, gpu_seconds
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,29 @@ class Gauges(Occupancy):
     stage_seconds: dict[str, list[float]]
     open_notices: dict[str, int]
     last_good_reconcile: datetime | None
+
+
+@dataclass(frozen=True)
+class UsageTotals:
+    """Since the registry began. Each is by submission."""
+
+    owners: dict[str, str]
+    gpu_seconds: dict[str, float]
+    counts: dict[str, dict[str, Counts]]  # under who counted them
+    deployed: list[str]
+    last_uses: dict[str, LastUse]
+
+
+def read_usage_totals(registry: Registry) -> UsageTotals:
+    with registry.reading() as session:
+        deployed = list(session.scalars(select(SubmissionRow.id).filter_by(status=Status.DEPLOYED)))
+        return UsageTotals(
+            dict(session.execute(select(SubmissionRow.id, SubmissionRow.owner)).all()),
+            gpu_seconds(session, datetime.fromtimestamp(0, UTC), now()),
+            counts_between(session, date.min, date.max),
+            deployed,
+            last_uses(session, deployed),
+        )
 
 
 def read_occupancy(registry: Registry) -> Occupancy:

@@ -20,6 +20,7 @@ from tryout.registry.gauges import read_gauges
 from tryout.registry.notices import Topic
 from tryout.settings import load_settings
 from tryout.web.access import ServicesDep, is_allowed
+from tryout.web.usage_metrics import usage_metrics
 
 router = APIRouter(tags=["upkeep"])
 
@@ -76,6 +77,7 @@ class _RegistryCollector(Collector):
             buckets = [(f"{bound:.1f}", bisect_right(seconds, bound)) for bound in _BUCKETS]
             stages.add_metric([stage], [*buckets, ("+Inf", len(seconds))], sum(seconds))
         yield stages
+        yield from usage_metrics(self._registry)
 
 
 def _by(label: str, name: str, meaning: str, values: dict[str, int]) -> Metric:
