@@ -16,7 +16,7 @@ from tryout.domain.submission import Blend, Submission
 from tryout.domain.usage import Counts, EngineReading
 from tryout.domain.usage_report import UsageQuery
 from tryout.registry import attempts, leases, submissions, usage
-from tryout.registry.tables import LeaseRow, NeedRow, SubmissionRow, UsageDayRow, now
+from tryout.registry.tables import LeaseRow, SubmissionRow, UsageDayRow, now
 from tryout.registry.usage_report import usage_report
 from tryout.web.usage_metrics import usage_metrics
 from tryout.workflows.engine_use import read_engines
@@ -30,6 +30,8 @@ vllm:generation_tokens_total{{engine="0",model_name="m"}} 50.0
 vllm:num_requests_running{{engine="0",model_name="m"}} {running}.0
 vllm:num_requests_waiting_by_reason{{reason="capacity"}} 7.0
 vllm:request_prompt_tokens_bucket{{le="1.0"}} 9.0
+vllm:lora_requests_info{{running_lora_adapters="{adapter},stranger"}} 1.7e+09
+vllm:lora_requests_info{{running_lora_adapters="{adapter}"}} 1.6e+09
 process_start_time_seconds 1.7e+09
 """
 
@@ -97,11 +99,14 @@ def test_an_engine_is_read_and_only_a_moved_counter_or_a_running_request_is_use(
 
     app.router.add_get("/metrics", metrics)
     name, silent = model(registry), model(registry)
+    shown["adapter"] = adapter = model(registry, gpus=0)
+    change(registry, update(SubmissionRow).filter_by(id=adapter), base_id=name)
     with serving(app) as url:
         change(registry, update(SubmissionRow).filter_by(id=name), service_url=url)
         assert read_engines(registry) == {silent}
         first = last_uses(registry, name, silent)
         assert list(first) == [name]
+        assert last_uses(registry, adapter)[adapter].at.timestamp() == 1.7e9
         read_engines(registry)
         assert last_uses(registry, name) == first
         shown["running"] = 1
@@ -124,8 +129,7 @@ def test_a_restarted_engine_counts_from_nothing_and_a_late_reader_counts_nothing
 
 def test_nothing_is_counted_twice_and_a_base_has_its_adapters_hours(registry):
     base, other, adapter = model(registry), model(registry), model(registry, gpus=0)
-    with registry.writing() as session:
-        session.add(NeedRow(submission_id=adapter, needed_id=base))
+    change(registry, update(SubmissionRow).filter_by(id=adapter), base_id=base)
     both = blend(registry, base, other)
     usage.note_requests(registry, {base: Counts(2, 20), adapter: Counts(3, 30), both: Counts(1, 10)})
     engine_shows(registry, base, Counts(9, 90))

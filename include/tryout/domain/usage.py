@@ -1,6 +1,6 @@
 """What submissions have used: GPU-hours, requests and tokens."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 
@@ -30,6 +30,7 @@ class EngineReading:
     counts: Counts
     in_flight: bool
     started_at: float | None = None
+    adapters: dict[str, datetime] = field(default_factory=dict)  # when each last had a request
 
     def since(self, earlier: "EngineReading | None") -> Counts:
         if earlier is None or earlier.started_at != self.started_at:

@@ -75,6 +75,14 @@ def note_readings(registry: Registry, readings: Mapping[Engine, EngineReading]) 
             if reading.in_flight or added != Counts():
                 _touch(row, reading.in_flight)
                 _add(session, engine.submission_id, "engine", added)
+                _note_adapters(session, engine.submission_id, reading.adapters)
+
+
+def _note_adapters(session: Session, base_id: str, seen: Mapping[str, datetime]) -> None:
+    """An engine does not count its adapters' requests apart, but says when each last ran."""
+    for adapter in seen.keys() & session.scalars(select(SubmissionRow.id).filter_by(base_id=base_id)):
+        row, at = _last_use(session, adapter), min(seen[adapter], now())
+        row.used_at = max(row.used_at or at, at)
 
 
 def _earlier(row: LastUseRow, attempt: int) -> EngineReading | None:

@@ -11,7 +11,7 @@ from tryout.domain.usage_report import SubmissionUse, Usage, UsageQuery, summed
 from tryout.registry.database import Registry
 from tryout.registry.labels import found_by, labels_of
 from tryout.registry.rows import storable
-from tryout.registry.tables import LastUseRow, LeaseRow, NeedRow, SubmissionRow, UsageDayRow, now
+from tryout.registry.tables import LastUseRow, LeaseRow, SubmissionRow, UsageDayRow, now
 
 
 def usage_report(registry: Registry, query: UsageQuery) -> list[Usage]:
@@ -25,19 +25,20 @@ def usage_report(registry: Registry, query: UsageQuery) -> list[Usage]:
     )
     if query.owner:
         chosen = chosen.where(SubmissionRow.owner == storable(query.owner))
+    adapters = select(SubmissionRow.id, SubmissionRow.base_id).where(SubmissionRow.base_id.is_not(None))
     with registry.reading() as session:
-        seconds, bases = gpu_seconds(session, start, end), _shared_bases(session)
+        seconds = gpu_seconds(session, start, end)
         counted = counts_between(session, query.first_day, query.last_day)
         # An engine counts its adapters' requests along with its own.
         known = defaultdict(Counts, counted["routes"])
-        for adapter, base in bases.items():
+        for adapter, base in session.execute(adapters):
             known[base] += counted["routes"].get(adapter, Counts())
         found = {
             row.id: SubmissionUse(
                 owner=row.owner,
                 labels=labels_of(row),
                 is_blend=row.type == "blend",
-                shared_base=bases.get(row.id),
+                shared_base=row.base_id,
                 last_used_at=used_at,
                 gpu_seconds=seconds.get(row.id, 0),
                 routed=counted["routes"].get(row.id, Counts()),
@@ -79,13 +80,3 @@ def _was_active(query: UsageQuery) -> ColumnElement[bool]:
     return or_(
         SubmissionRow.id.in_(asked), SubmissionRow.id.in_(holders), LastUseRow.used_at.between(*query.moments)
     )
-
-
-def _shared_bases(session: Session) -> dict[str, str]:
-    """Besides a reward model, a model needs nothing but the base that it is served on."""
-    needs = (
-        select(NeedRow.submission_id, NeedRow.needed_id, SubmissionRow.request["reward_model"].as_string())
-        .join(SubmissionRow, SubmissionRow.id == NeedRow.submission_id)
-        .where(SubmissionRow.type == "model")
-    )
-    return {adapter: needed for adapter, needed, rewarder in session.execute(needs) if needed != rewarder}
