@@ -92,6 +92,28 @@ def make_model_with_think_tokens(folder):
     return folder
 
 
+def save_adapter(folder, base, *, seed=0, rank=4, modules="_proj", strength=0.05, **overrides):
+    """A random LoRA adapter of the model in `base`, as peft saves it. `modules` end the adapted names."""
+    generator, factors = torch.Generator().manual_seed(seed), {}
+    for name, shape in tensor_shapes(json.loads((base / "config.json").read_text())).items():
+        if name.endswith(".weight") and (module := name.removesuffix(".weight")).endswith(modules):
+            for part, size in (("A", (rank, shape[1])), ("B", (shape[0], rank))):
+                factor = torch.randn(size, generator=generator) * strength
+                factors[f"base_model.model.{module}.lora_{part}.weight"] = factor
+    config = {
+        "peft_type": "LORA",
+        "task_type": "CAUSAL_LM",
+        "base_model_name_or_path": str(base),
+        "target_modules": sorted({name.split(".")[-3] for name in factors}),
+        "r": rank,
+        "lora_alpha": 2 * rank,
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    write_json(folder / "adapter_config.json", config | overrides)
+    save_file(factors, folder / "adapter_model.safetensors", {"format": "pt"})
+    return folder
+
+
 def tensor_shapes(config):
     hidden, family = config["hidden_size"], config["model_type"]
     head_dim = config.get("head_dim") or hidden // config["num_attention_heads"]

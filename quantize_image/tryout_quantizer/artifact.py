@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePath
 
 from tryout_quantizer.errors import Refused, TransferFailed
+from tryout_quantizer.intake.adapter import ADAPTER_CONFIG
 from tryout_quantizer.intake.checkpoint import CONFIG
 from tryout_quantizer.intake.header import read_shards
 from tryout_quantizer.intake.tokenizer_files import COPIED_FILES
@@ -29,6 +30,7 @@ class ArtifactWriter:
         self.destination = destination
         self.layout = layout
         self.names = {*(shard.name for shard in layout.shards), *layout.small_files}
+        self.config = CONFIG if CONFIG in layout.small_files else ADAPTER_CONFIG
         self.shards = ShardWriter(destination, layout.shards)
 
     def claim(self) -> None:
@@ -53,7 +55,7 @@ class ArtifactWriter:
         files = self.layout.small_files
         # When one fails, the others are waited for, or they could land after the clean-up.
         with ThreadPoolExecutor(16) as pool:
-            list(pool.map(lambda name: self.destination.put(name, files[name]), files.keys() - {CONFIG}))
+            list(pool.map(lambda name: self.destination.put(name, files[name]), files.keys() - {self.config}))
 
     def entries(self) -> list[FileEntry]:
         files = self.layout.small_files.items()
@@ -71,7 +73,7 @@ class ArtifactWriter:
         return {tensor.name: tensor for shard in shards for tensor in shard.tensors}
 
     def complete(self, manifest: Manifest) -> None:
-        self.destination.put(CONFIG, self.layout.small_files[CONFIG])
+        self.destination.put(self.config, self.layout.small_files[self.config])
         self.destination.put(MANIFEST_NAME, manifest.to_json().encode())
         self.destination.delete([CLAIM_NAME])
 
@@ -80,7 +82,7 @@ class ArtifactWriter:
         self.destination.delete([CLAIM_NAME])
 
     def _delete(self, names: set[str]) -> None:
-        self.destination.delete([MANIFEST_NAME, CONFIG, *sorted(names - {MANIFEST_NAME, CONFIG})])
+        self.destination.delete([MANIFEST_NAME, self.config, *sorted(names - {MANIFEST_NAME, self.config})])
 
     def _earlier_files(self) -> set[str]:
         files, names = self.destination.files(), set()

@@ -6,7 +6,7 @@ import signal
 import sys
 import traceback
 from types import FrameType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tryout_quantizer.errors import Refused, TransferFailed
 from tryout_quantizer.limits import GIB, Limits, spell_size
@@ -36,6 +36,7 @@ def build_parser() -> Parser:
     add("--group-size", type=int, metavar="N", help="128, 64 or 32 (default: the largest that fits)")
     add("--device", default="auto", metavar="D", help="auto, cpu, cuda or cuda:N (default: auto)")
     add("--verify", action="store_true", help="measure fidelity to the original and record it")
+    add("--unmerged", action="store_true", help="write an adapter as it is, to be served beside its base")
     add("--expect-key", metavar="K", help="refuse unless the source plans to this artifact key")
     add(
         "--max-model-bytes",
@@ -51,11 +52,8 @@ def build_parser() -> Parser:
 def run(arguments: list[str] | None = None) -> int:
     try:
         options = vars(build_parser().parse_args(arguments))
-        from tryout_quantizer.job import Job, run_job
-        from tryout_quantizer.progress import Progress
-
         as_json, limits = options.pop("json"), Limits(max_model_bytes=options.pop("max_model_bytes"))
-        manifest = run_job(Job(**options, limits=limits), Progress(sys.stderr))
+        manifest = (_write_unmerged if options.pop("unmerged") else _quantize)(options, limits)
     except Refused as error:
         return _fail(2, str(error))
     except TransferFailed as error:
@@ -72,6 +70,22 @@ def run(arguments: list[str] | None = None) -> int:
         )
     print(manifest.to_json() if as_json else _summary(manifest, options["destination"]), end="")
     return 0
+
+
+def _quantize(options: dict[str, Any], limits: Limits) -> Manifest:
+    from tryout_quantizer.job import Job, run_job
+    from tryout_quantizer.progress import Progress
+
+    return run_job(Job(**options, limits=limits), Progress(sys.stderr))
+
+
+def _write_unmerged(options: dict[str, Any], limits: Limits) -> Manifest:
+    from tryout_quantizer.adapter_artifact import write_adapter
+
+    unused = ("profile", "group_size", "device", "verify")
+    if given := [name for name in unused if options[name] != build_parser().get_default(name)]:
+        raise Refused(f"--unmerged quantizes nothing. Leave --{given[0].replace('_', '-')} out.")
+    return write_adapter(**{name: options[name] for name in options.keys() - unused}, limits=limits)
 
 
 def main() -> NoReturn:

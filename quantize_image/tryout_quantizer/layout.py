@@ -4,10 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
+from tryout_quantizer.intake.adapter import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from tryout_quantizer.intake.checkpoint import CONFIG, INDEX, SINGLE_FILE
 from tryout_quantizer.intake.documents import dump_object
 from tryout_quantizer.intake.model import Model
 from tryout_quantizer.intake.shapes import Weight
+from tryout_quantizer.intake.unmerged import Unmerged
 from tryout_quantizer.limits import GIB
 from tryout_quantizer.profiles import Scheme
 from tryout_quantizer.tensors import FLOAT_NAMES, Tensor, encode_header
@@ -73,6 +75,13 @@ def lay_out(model: Model, scheme: Scheme | None, calibrated: bool) -> Layout:
         shards,
         {**model.tokenizer_files, **index, CONFIG: _config(model, scheme, dtype)},
     )
+
+
+def lay_out_unmerged(adapter: Unmerged) -> Layout:
+    weights = sorted((Weight(*factor) for factor in adapter.factors.items()), key=lambda w: w.source.start)
+    tensors = [tensor for weight in weights for tensor in stored_as(weight, None, None)]
+    shard = OutputShard(ADAPTER_WEIGHTS, encode_header(tensors), tensors)
+    return Layout(None, None, weights, [shard], {ADAPTER_CONFIG: adapter.config})
 
 
 def stored_as(weight: Weight, scheme: Scheme | None, dtype: str | None) -> list[Tensor]:

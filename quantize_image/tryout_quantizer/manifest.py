@@ -49,6 +49,7 @@ class Manifest:
     device: str = "cpu"
     phase_seconds: dict[str, float] = field(default_factory=dict)
     fidelity: Fidelity | None = None
+    lora_rank: int | None = None  # set when the artifact is an unmerged adapter
 
     @property
     def output_bytes(self) -> int:

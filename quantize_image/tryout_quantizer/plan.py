@@ -10,15 +10,28 @@ from tryout_quantizer.intake.footprint import Footprint, footprint_of
 from tryout_quantizer.intake.model import Model, read_model
 from tryout_quantizer.intake.schemes import fit_scheme, serving_notes
 from tryout_quantizer.intake.tokenizer_files import has_chat_template, template_reasons
-from tryout_quantizer.layout import Layout, lay_out
+from tryout_quantizer.intake.unmerged import LORA_RANKS, read_unmerged
+from tryout_quantizer.layout import Layout, lay_out, lay_out_unmerged
 from tryout_quantizer.limits import Limits
 from tryout_quantizer.manifest import FORMAT_VERSION
 from tryout_quantizer.profiles import find_profile
 from tryout_quantizer.stores.locate import Access, open_source
+from tryout_quantizer.tensors import Shard
 
-__all__ = ["Limits", "Plan", "Recipe", "plan_quantization", "prepare"]
+__all__ = ["AdapterPlan", "Limits", "Plan", "Recipe", "plan_quantization", "prepare"]
 
 DEFAULT_LIMITS = Limits()
+
+
+@dataclass(frozen=True)
+class AdapterPlan:
+    """An adapter as it would be served unmerged, beside its base."""
+
+    obstacles: tuple[str, ...]  # clauses, such as "it uses DoRA"; with any, it can only be merged
+    rank: int  # the highest of its modules
+    artifact_key: str
+    output_bytes: int
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -43,6 +56,7 @@ class Plan:
     artifact_key: str
     notes: tuple[str, ...] = ()
     reasons: bool = False  # its chat template has a place for thinking
+    adapter: AdapterPlan | None = None  # the other fields describe the merged model
 
 
 @dataclass(frozen=True)
@@ -52,6 +66,7 @@ class Recipe:
     plan: Plan
     model: Model
     layout: Layout
+    unmerged: Layout | None = None
 
 
 def plan_quantization(
@@ -66,6 +81,7 @@ def plan_quantization(
     s3_client: Any = None,
     limits: Limits = DEFAULT_LIMITS,
     allow_folder: bool = True,
+    max_lora_rank: int = LORA_RANKS[-1],
 ) -> Plan:
     """`source` is a hub id, an s3://bucket/prefix or a folder. Raises Refused or TransferFailed."""
     return prepare(
@@ -78,6 +94,7 @@ def plan_quantization(
         access=Access(hub_token, s3_client),
         limits=limits,
         allow_folder=allow_folder,
+        max_lora_rank=max_lora_rank,
     ).plan
 
 
@@ -92,6 +109,7 @@ def prepare(
     access: Access | None = None,
     limits: Limits = DEFAULT_LIMITS,
     allow_folder: bool = True,
+    max_lora_rank: int = LORA_RANKS[-1],
 ) -> Recipe:
     chosen, access = find_profile(profile, group_size), access or Access()
     listing = open_source(source, revision, access, limits.max_files, allow_folder)
@@ -100,6 +118,7 @@ def prepare(
     layout = lay_out(model, scheme, chosen.calibrated)
     parameters = _count_parameters(model)
     quantized = sum(weight.source.elements for weight in model.weights if scheme and weight.quantizable)
+    adapter, unmerged = _plan_unmerged(model, max_lora_rank)
     plan = Plan(
         source=listing.label,
         commit=listing.commit,
@@ -116,11 +135,21 @@ def prepare(
         source_bytes=sum(shard.file.size for shard in model.shards),
         output_bytes=layout.size,
         footprint=footprint_of(model, layout.size, scheme.group_size if scheme else None),
-        artifact_key=_artifact_key(profile, model, layout),
+        artifact_key=_artifact_key(profile, model.shards, model, layout),
         notes=serving_notes(scheme, model.weights),
         reasons=template_reasons(model.tokenizer_files),
+        adapter=adapter,
     )
-    return Recipe(plan, model, layout)
+    return Recipe(plan, model, layout, unmerged)
+
+
+def _plan_unmerged(model: Model, max_rank: int) -> tuple[AdapterPlan | None, Layout | None]:
+    if model.merged_from is None:
+        return None, None
+    adapter = read_unmerged(model, *model.merged_from, max_rank)
+    layout = lay_out_unmerged(adapter)
+    key = "" if adapter.obstacles else _artifact_key("unmerged", model.shards[-1:], model, layout)
+    return AdapterPlan(adapter.obstacles, adapter.rank, key, layout.size, adapter.notes), layout
 
 
 def _count_parameters(model: Model) -> int:
@@ -129,12 +158,12 @@ def _count_parameters(model: Model) -> int:
     return sum(w.source.elements for w in model.weights if not (tied and w.name == "lm_head.weight"))
 
 
-def _artifact_key(profile: str, model: Model, layout: Layout) -> str:
+def _artifact_key(profile: str, shards: list[Shard], model: Model, layout: Layout) -> str:
     """Where the files lie is left out, so that copies and commits that touch only a README share a key."""
     deciding = {
         "format": FORMAT_VERSION,
         "profile": profile,
-        "weights": [(s.file.fingerprint, hashlib.sha256(s.header).hexdigest()) for s in model.shards],
+        "weights": [(s.file.fingerprint, hashlib.sha256(s.header).hexdigest()) for s in shards],
         "updates": {name: update.scaling for name, update in model.updates.items()},
         # config.json is among these, and holds the scheme with its group size.
         "small_files": {name: hashlib.sha256(data).hexdigest() for name, data in layout.small_files.items()},

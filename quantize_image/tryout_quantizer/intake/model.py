@@ -1,6 +1,6 @@
 """A submitted model: a checkpoint, or an adapter on its pinned base, checked as a whole."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tryout_quantizer.errors import Refused
@@ -28,6 +28,7 @@ class Model:
     weights: list[Weight]
     shards: list[Shard]  # the adapter's comes last
     updates: dict[str, LowRankUpdate]
+    merged_from: tuple[Adapter, Checkpoint] | None = None
 
     @property
     def listings(self) -> list[Listing]:
@@ -51,14 +52,29 @@ def read_model(
         merged = plan_merge(adapter, checkpoint)
         base, shards = checkpoint.listing, [*checkpoint.shards, adapter.shard]
         tokenizer_files = adapter.tokenizer_files_over(checkpoint.tokenizer_files)
-    elif base_revision or base_model:
+        model = _checked(listing, base, merged, tokenizer_files, shards, quantizing)
+        return replace(model, merged_from=(adapter, checkpoint))
+    if base_revision or base_model:
         given = "base_model" if base_model else "the base revision"
         raise Refused(f"{listing.label} is not an adapter, so it has no base. Leave {given} out.")
-    else:
-        checkpoint = read_checkpoint(listing, limits)
-        merged = Merged(checkpoint.config, checkpoint.tensors, {})
-        base, shards, tokenizer_files = None, checkpoint.shards, checkpoint.tokenizer_files
+    return model_of(read_checkpoint(listing, limits), quantizing)
 
+
+def model_of(checkpoint: Checkpoint, quantizing: bool) -> Model:
+    whole = Merged(checkpoint.config, checkpoint.tensors, {})
+    return _checked(
+        checkpoint.listing, None, whole, checkpoint.tokenizer_files, checkpoint.shards, quantizing
+    )
+
+
+def _checked(
+    listing: Listing,
+    base: Listing | None,
+    merged: Merged,
+    tokenizer_files: dict[str, bytes],
+    shards: list[Shard],
+    quantizing: bool,
+) -> Model:
     config = merged.config
     architecture = identify(config)
     already_quantized = bool(config.get("quantization_config")) or "hf_quant_config.json" in tokenizer_files
