@@ -115,4 +115,7 @@ def _summary(manifest: Manifest, destination: str) -> str:
         lines.append(f"Score agreement {fidelity.score_agreement:.1%}.")
     elif fidelity:
         lines.append(f"Mean KL {fidelity.mean_kl:.4g}, top-1 agreement {fidelity.top1_agreement:.1%}.")
+    if fidelity and fidelity.perplexity:
+        base = f", its base's {fidelity.base_perplexity:,.1f}" if fidelity.base_perplexity else ""
+        lines.append(f"Perplexity {fidelity.perplexity:,.1f}{base}.")
     return " ".join(lines) + "\n"

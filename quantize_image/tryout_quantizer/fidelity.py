@@ -1,16 +1,19 @@
-"""Measure how closely the stored artifact follows the original on a fixed text."""
+"""Measure, on a fixed text, how closely the artifact follows the original, and an adapter its base."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import torch
 
+from tryout_quantizer.errors import Refused
 from tryout_quantizer.forward.layers import Attention, require_finite
 from tryout_quantizer.forward.network import final_states
+from tryout_quantizer.forward.perplexity import Loss, measure_perplexity
 from tryout_quantizer.forward.tokens import read_text, tokenize
 from tryout_quantizer.forward.weights import QuantizedWeights, Weights, forward_order
 from tryout_quantizer.intake.decoder import Decoder
-from tryout_quantizer.intake.model import Model
+from tryout_quantizer.intake.model import Model, model_of
 from tryout_quantizer.manifest import Fidelity
 from tryout_quantizer.profiles import Scheme
 from tryout_quantizer.reader import Batch, Block
@@ -29,26 +32,55 @@ def measure_fidelity(
     stored: dict[str, StoredTensor],
     device: str,
 ) -> Fidelity:
-    text = read_text("fidelity")
-    passages = tokenize(model, text, PASSAGE_TOKENS)
+    passages = tokenize(model, read_text("fidelity"), PASSAGE_TOKENS)
     tokens, names = torch.cat(passages), forward_order(decoder)
     attention = Attention(model, decoder, [len(passage) for passage in passages], device)
     originals = {weight.name: weight.source for weight in model.weights}
-
-    def read_stored(run: list[Block]) -> Batch:
-        source.on_read(sum(block.size for block in run))
-        return source.reader.read_run(run)
+    loss = Loss(passages, device)
 
     with (
         Weights([(name, originals[name]) for name in names], source.read_run, device) as original,
-        QuantizedWeights(stored, names, scheme, read_stored, device) as quantized,
+        QuantizedWeights(stored, names, scheme, _plain_reader(source), device) as quantized,
     ):
         before = require_finite(final_states(original, tokens, decoder, attention), "original")
         after = require_finite(final_states(quantized, tokens, decoder, attention), "quantized")
         heads = zip(original.rows(decoder.head), quantized.rows(decoder.head), strict=True)
-        outputs = ((before @ old.T, after @ new.T) for old, new in heads)
-        figures = compare_scores(outputs) if decoder.labels else compare_logits(outputs)
-    return Fidelity(**figures, tokens=len(tokens), text_sha256=hashlib.sha256(text.encode()).hexdigest())
+        if decoder.labels:
+            figures = compare_scores((before @ old.T, after @ new.T) for old, new in heads)
+        else:
+            figures = compare_logits((loss.add(before @ old.T), after @ new.T) for old, new in heads)
+            figures["perplexity"] = loss.perplexity()
+    return _fidelity(figures, len(tokens), model, source, device)
+
+
+@torch.inference_mode()
+def measure_merge(model: Model, source: Source, stored: dict[str, StoredTensor], device: str) -> Fidelity:
+    """For an adapter that was merged and not quantized. The artifact is the original."""
+    passages = tokenize(model, read_text("fidelity"), PASSAGE_TOKENS)
+    perplexity = measure_perplexity(model, stored, _plain_reader(source), passages, device)
+    figures = {"mean_kl": 0.0, "top1_agreement": 1.0, "perplexity": perplexity}
+    return _fidelity(figures, sum(map(len, passages)), model, source, device)
+
+
+def _fidelity(figures: dict[str, float], tokens: int, model: Model, source: Source, device: str) -> Fidelity:
+    text = read_text("fidelity")
+    if model.merged_from and "perplexity" in figures:
+        with suppress(Refused):  # an adapter can bring what its base lacks, such as a tokenizer
+            base = model_of(model.merged_from[1], quantizing=False)
+            tensors = {weight.name: weight.source for weight in base.weights}
+            read, passages = _plain_reader(source), tokenize(base, text, PASSAGE_TOKENS)
+            figures["base_perplexity"] = measure_perplexity(base, tensors, read, passages, device)
+    return Fidelity(**figures, tokens=tokens, text_sha256=hashlib.sha256(text.encode()).hexdigest())
+
+
+def _plain_reader(source: Source) -> Callable[[list[Block]], Batch]:
+    """It merges nothing in."""
+
+    def read(run: list[Block]) -> Batch:
+        source.on_read(sum(block.size for block in run))
+        return source.reader.read_run(run)
+
+    return read
 
 
 def compare_logits(blocks: Iterator[tuple[torch.Tensor, torch.Tensor]]) -> dict[str, float]:

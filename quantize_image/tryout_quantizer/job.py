@@ -111,14 +111,18 @@ def _quantize(
 def _verify(
     recipe: Recipe, source: Source, writer: ArtifactWriter, device: str, progress: Progress
 ) -> Fidelity | None:
-    decoder, scheme = recipe.model.decoder, recipe.layout.scheme
-    if decoder is None or scheme is None:
-        return None  # nothing was quantized
-    with progress.phase("verify", recipe.plan.source_bytes + recipe.plan.output_bytes):
+    model, decoder, scheme = recipe.model, recipe.model.decoder, recipe.layout.scheme
+    has_base = model.merged_from is not None and recipe.plan.kind == "chat"
+    if decoder is None or not (scheme or has_base):
+        return None  # there is nothing to compare it with
+    passes = bool(scheme) + has_base
+    with progress.phase("verify", passes * recipe.plan.source_bytes + recipe.plan.output_bytes):
         prepare_torch()
-        from tryout_quantizer.fidelity import measure_fidelity
+        from tryout_quantizer.fidelity import measure_fidelity, measure_merge
 
-        return measure_fidelity(recipe.model, decoder, scheme, source, writer.stored_tensors(), device)
+        if scheme is None:
+            return measure_merge(model, source, writer.stored_tensors(), device)
+        return measure_fidelity(model, decoder, scheme, source, writer.stored_tensors(), device)
 
 
 def _describe(plan: Plan, device: str) -> str:

@@ -28,6 +28,8 @@ class Fidelity:
     score_agreement: float | None = None
     tokens: int = 0
     text_sha256: str = ""  # figures compare only when they were taken on the same text
+    perplexity: float | None = None  # of a chat model before it was quantized
+    base_perplexity: float | None = None  # the same for an adapter's base
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """A LoRA adapter is merged while its base streams, with the result that peft gives."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -93,7 +95,7 @@ def test_quantizing_an_adapter_equals_quantizing_its_merge(profile, adapter, tmp
     quantize(adapter, tmp_path / "merged", "none")
     expected = quantize(tmp_path / "merged", tmp_path / "expected", profile, verify=True)
     found = quantize(adapter, out, profile, verify=True)
-    assert (found.files, found.fidelity) == (expected.files, expected.fidelity)
+    assert (found.files, replace(found.fidelity, base_perplexity=None)) == (expected.files, expected.fidelity)
 
 
 def test_the_adapters_template_wins(adapter, model, out):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.quantizer.checkpoints import editing_json, editing_weights, load, outputs, quantize
-from tests.tiny_models import ARCHITECTURES, make_model, make_reward_model
+from tests.tiny_models import ARCHITECTURES, make_model, make_reward_model, save_adapter
 from tryout_quantizer import job
 from tryout_quantizer.errors import Refused
 from tryout_quantizer.fidelity import PASSAGE_TOKENS, compare_scores
@@ -39,7 +39,7 @@ def assert_as_in_transformers(source, out, profile, tolerance=0.01):
     assert fidelity.mean_kl == pytest.approx((old.exp() * (old - new)).sum(-1).mean().item(), rel=tolerance)
     agreement = (old.argmax(-1) == new.argmax(-1)).float().mean().item()
     assert fidelity.top1_agreement == pytest.approx(agreement, abs=0.03)
-    assert (fidelity.tokens, fidelity.score_agreement) == (len(old), None)
+    assert (fidelity.tokens, fidelity.score_agreement, fidelity.base_perplexity) == (len(old), None, None)
 
 
 @pytest.mark.parametrize("profile", ["w4a16", "w4a16-tuned"])
@@ -74,6 +74,31 @@ def test_config_options(architecture, options, tmp_path, out):
     assert_as_in_transformers(make_model(tmp_path / "model", architecture, **options), out, "w4a16")
 
 
+def perplexity_in_transformers(folder):
+    tokens = torch.stack(tokenize(prepare(str(folder), "none").model, read_text("fidelity"), PASSAGE_TOKENS))
+    with torch.no_grad():
+        return pytest.approx(load(folder)(tokens, labels=tokens).loss.exp().item(), rel=1e-4)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_an_adapters_perplexity_and_its_bases(tied, tmp_path, out):
+    base = make_model(tmp_path / "base", tie_word_embeddings=tied)
+    adapter = save_adapter(tmp_path / "adapter", base, strength=0.2)
+    merged = quantize(adapter, tmp_path / "merged", "none", verify=True).fidelity
+    expected = (perplexity_in_transformers(tmp_path / "merged"), perplexity_in_transformers(base))
+    for found in (merged, quantize(adapter, out, "w4a16", verify=True).fidelity):
+        assert (found.perplexity, found.base_perplexity) == expected
+    assert merged.perplexity != expected[1]
+    assert (merged.mean_kl, merged.top1_agreement) == (0, 1)
+
+
+def test_a_base_that_cannot_run_alone_has_no_perplexity(model, tmp_path, out):
+    adapter = save_adapter(tmp_path / "adapter", model)
+    (model / "tokenizer.json").rename(adapter / "tokenizer.json")
+    fidelity = quantize(adapter, out, verify=True).fidelity
+    assert (fidelity.perplexity > 1, fidelity.base_perplexity) == (True, None)
+
+
 def test_a_reward_models_ranking(tmp_path, out):
     source = make_reward_model(tmp_path / "model")
     gentle, harsh = (quantize(source, out, profile, verify=True).fidelity for profile in ("w8a16", "w4a16"))
@@ -81,7 +106,7 @@ def test_a_reward_models_ranking(tmp_path, out):
     swapped = ((old[:, None] - old) * (new[:, None] - new) < 0).sum() / (len(old) * (len(old) - 1))
     assert harsh.score_agreement == pytest.approx(1 - swapped.item(), abs=1e-3)
     assert harsh.score_agreement < 0.99 < gentle.score_agreement
-    assert (harsh.mean_kl, harsh.top1_agreement) == (None, None)
+    assert (harsh.mean_kl, harsh.top1_agreement, harsh.perplexity) == (None, None, None)
 
 
 @pytest.mark.parametrize(
