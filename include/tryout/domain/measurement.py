@@ -50,6 +50,16 @@ class Score(BaseModel):
     value: float | None = Field(description="Null if the measurement could not give it.")
     text: str | None = Field(description="The value, as a table's cell shows it.")
     summary: str = Field(description="The value in a sentence, with its uncertainty or what it rests on.")
+    # The rest only a suite's score has.
+    lower: float | None = Field(default=None, description="Of its 95% interval.")
+    upper: float | None = None
+    version: str | None = Field(default=None, description="Of the suite. Only scores of one are compared.")
+    items: int | None = Field(default=None, description="That were scored.")
+    errors: int | None = Field(default=None, description="Items that could not be scored.")
+    baseline: str | None = None
+    verdict: str | None = Field(
+        default=None, description="better, worse or unclear. Null until both it and a baseline have a score."
+    )
 
 
 @dataclass(frozen=True)
@@ -66,6 +76,7 @@ class MeasurementKind:
     table: Callable[["Record"], str] = lambda _: ""  # more for a terminal, above the summaries
     table_note: str = ""
     salvage: str | None = None  # `module:function`, which keeps what a dead run had measured
+    is_wanted: Callable[["Record"], bool] = lambda _: True  # of those that it applies to
 
     def applies_to(self, submission_type: str, is_reward_model: bool = False) -> bool:
         return (submission_type == "model" or not self.only_models) and not (

@@ -12,7 +12,7 @@ from tryout.measuring import kinds
 from tryout.registry.database import Registry
 from tryout.registry.rows import quotable, stop_measurements, submission_row
 from tryout.registry.submission_log import add_line
-from tryout.registry.tables import Document, MeasurementRow, now
+from tryout.registry.tables import Document, MeasurementRow, SubmissionRow, now
 
 
 def begin(registry: Registry, submission_id: str, kind: str, run: Run) -> Measurement:
@@ -21,30 +21,34 @@ def begin(registry: Registry, submission_id: str, kind: str, run: Run) -> Measur
         submission = submission_row(session, submission_id)
         if submission.status != Status.DEPLOYED:
             raise ConflictError(f"{submission_id} has just become {submission.status}.")
-        earlier = [found for found in submission.measurements if found.kind == kind]
-        row = _of_run(session, kind, run)
-        if row is None:
-            stop_measurements(earlier, f"The run {run.run_id} took over.")
-            row = MeasurementRow(
-                submission_id=submission.id,
-                attempt=submission.attempt,
-                kind=kind,
-                number=len(earlier) + 1,
-                run_id=run.run_id,
-                run_after=run.run_after,
-                actor=run.actor,
-                state=State.RUNNING,
-            )
-            session.add(row)
-        elif row.state == State.FAILED and (row.number, row.attempt) == (len(earlier), submission.attempt):
-            row.state, row.error, row.finished_at = State.RUNNING, None, None
-        return _measurement(registry, row)
+        return measurement_of(registry, open_row(session, submission, kind, run))
+
+
+def open_row(session: Session, submission: SubmissionRow, kind: str, run: Run) -> MeasurementRow:
+    earlier = [found for found in submission.measurements if found.kind == kind]
+    row = row_of_run(session, kind, run)
+    if row is None:
+        stop_measurements(earlier, f"The run {run.run_id} took over.")
+        row = MeasurementRow(
+            attempt=submission.attempt,
+            kind=kind,
+            number=len(earlier) + 1,
+            run_id=run.run_id,
+            run_after=run.run_after,
+            actor=run.actor,
+            state=State.RUNNING,
+        )
+        submission.measurements.append(row)
+        session.flush()
+    elif row.state == State.FAILED and (row.number, row.attempt) == (len(earlier), submission.attempt):
+        row.state, row.error, row.finished_at = State.RUNNING, None, None
+    return row
 
 
 def find(registry: Registry, kind: str, run: Run) -> Measurement | None:
     with registry.reading() as session:
-        row = _of_run(session, kind, run)
-        return _measurement(registry, row) if row else None
+        row = row_of_run(session, kind, run)
+        return measurement_of(registry, row) if row else None
 
 
 def state_of(registry: Registry, measurement: Measurement) -> tuple[State, str | None]:
@@ -118,13 +122,13 @@ def running_row(session: Session, measurement: Measurement) -> MeasurementRow:
     return row
 
 
-def _of_run(session: Session, kind: str, run: Run) -> MeasurementRow | None:
+def row_of_run(session: Session, kind: str, run: Run) -> MeasurementRow | None:
     return session.scalar(
         select(MeasurementRow).filter_by(kind=kind, run_id=run.run_id, run_after=run.run_after)
     )
 
 
-def _measurement(registry: Registry, row: MeasurementRow) -> Measurement:
+def measurement_of(registry: Registry, row: MeasurementRow) -> Measurement:
     return Measurement(
         Attempt(registry.installation, row.submission_id, row.attempt), kinds.named(row.kind).name, row.number
     )

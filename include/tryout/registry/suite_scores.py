@@ -1,0 +1,101 @@
+"""The suites' scores that stand on a record and on the leaderboard, and the check before a promotion."""
+
+from collections.abc import Mapping
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from tryout.domain.errors import ConflictError
+from tryout.domain.evaluation import SuiteScore, compare
+from tryout.domain.evaluation_records import EVALUATION
+from tryout.domain.measurement import Score
+from tryout.domain.suites import Outcome
+from tryout.registry.tables import EvaluationRow, SubmissionRow, SuiteRow
+
+_AGAINST = {
+    "better": "better than",
+    "worse": "worse than",
+    "unclear": "cannot be told from",
+    None: "no verdict against",
+}
+
+
+def has_score(evaluation: EvaluationRow) -> bool:
+    return evaluation.score is not None and evaluation.score["score"] is not None
+
+
+def outcomes_of(evaluation: EvaluationRow) -> list[Outcome]:
+    return list(map(Outcome, evaluation.outcomes or ()))
+
+
+def suite_scores(row: SubmissionRow, versions: Mapping[str, str] | None = None) -> dict[str, Score]:
+    """The latest of each suite, or of the given versions only. A failure takes no earlier score away."""
+    latest: dict[str, EvaluationRow] = {}
+    for found in row.evaluations:
+        if found.sampled or not (found.score or found.error):
+            continue
+        if versions is not None and versions.get(found.suite) != found.version:
+            continue
+        if has_score(found) or found.suite not in latest or not has_score(latest[found.suite]):
+            latest[found.suite] = found
+    return {name: score_on_record(latest[name]) for name in sorted(latest)}
+
+
+def score_on_record(evaluation: EvaluationRow) -> Score:
+    found = SuiteScore.model_validate(evaluation.score) if evaluation.score else None
+    if found is None or found.score is None:
+        value, said = None, f"no score: {found.why_no_score if found else evaluation.error}"
+    else:
+        value = found.score
+        said = f"{value:.1%} ({found.lower:.1%} to {found.upper:.1%}) of {found.items:,} items"
+        if found.errors:
+            said += f", with {found.errors:,} more not scored"
+        if evaluation.baseline:
+            said += f"; {_AGAINST[evaluation.verdict]} {evaluation.baseline}"
+    return Score(
+        kind=EVALUATION,
+        title=evaluation.suite,
+        meaning=f"The share of items passed, in version {evaluation.version} of this suite",
+        value=value,
+        text=None if value is None else f"{value:.1%}",
+        summary=f"{evaluation.suite}: {said}",
+        version=evaluation.version,
+        baseline=evaluation.baseline,
+        verdict=evaluation.verdict,
+        **(found.model_dump(include={"lower", "upper", "items", "errors"}) if found else {}),
+    )
+
+
+def versions_to_rank_by(session: Session) -> dict[str, str]:
+    """Of each suite, the newest version that anyone was scored on."""
+    scored = select(EvaluationRow.id).filter_by(suite=SuiteRow.name, version=SuiteRow.version, sampled=False)
+    query = select(SuiteRow.name, SuiteRow.version).where(
+        scored.where(EvaluationRow.score.is_not(None)).exists()
+    )
+    return dict(session.execute(query.order_by(SuiteRow.number)).all())
+
+
+def check_not_worse(target: SubmissionRow, current: SubmissionRow) -> None:
+    """On each suite, by the latest version and judge that both have a score from."""
+    theirs, shared = _scored(current), {}
+    for key, own in _scored(target).items():
+        if key in theirs and (own.suite not in shared or own.id > shared[own.suite][0].id):
+            shared[own.suite] = own, theirs[key]
+    falls = [
+        f"{name} ({score_on_record(own).text} against {score_on_record(other).text})"
+        for name, (own, other) in sorted(shared.items())
+        if compare(outcomes_of(own), outcomes_of(other)).verdict == "worse"
+    ]
+    if falls:
+        raise ConflictError(
+            f"{target.id} is worse than {current.id}, the alias's present target, on {' and '.join(falls)}. "
+            f"`tryout compare {target.id} {current.id}` shows where. To promote it anyway, use --force."
+        )
+
+
+def _scored(row: SubmissionRow) -> dict[tuple[str, str, str | None], EvaluationRow]:
+    return {
+        (found.suite, found.version, found.judge_key): found
+        for found in row.evaluations
+        if has_score(found) and not found.sampled
+    }

@@ -1,0 +1,114 @@
+"""Suites by name. Each content is a version, and stays when the name moves on to another."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import func, insert, select
+from sqlalchemy.orm import Session
+
+from tryout.domain.errors import NotFoundError
+from tryout.domain.evaluation_records import StoredSuite
+from tryout.domain.lifecycle import check_may_manage
+from tryout.domain.suites import Item, version_of
+from tryout.registry.database import Registry
+from tryout.registry.rows import storable
+from tryout.registry.tables import SuiteItemRow, SuiteRow, now
+
+
+def add(
+    registry: Registry, name: str, items: Sequence[Item], actor: str, admins: Collection[str] = ()
+) -> StoredSuite:
+    """Make these items the suite's present version. Adding them again changes nothing."""
+    version = version_of(items)
+    rows = [
+        {"version": version, "number": number, "question": _question(item), "item": _document(item)}
+        for number, item in enumerate(items)
+    ]
+    summary = {
+        "items": len(items),
+        "scorers": Counter(item.scorer for item in items if item.scorer),
+        "categories": Counter(item.category for item in items if item.category is not None),
+    }
+    with registry.writing() as session:
+        if present := _present(session, name):
+            check_may_manage(actor, f"The suite {name}", present.owner, admins)
+            if present.version == version:
+                return _described(present)
+        if session.get(SuiteItemRow, (version, 0)) is None:
+            session.execute(insert(SuiteItemRow), rows)
+        row = SuiteRow(
+            name=name,
+            version=version,
+            number=present.number + 1 if present else 1,
+            owner=present.owner if present else actor,
+            added_by=actor,
+            added_at=now(),
+            summary=summary,
+        )
+        return _described(session.merge(row))
+
+
+def check_may_add(registry: Registry, name: str, actor: str, admins: Collection[str]) -> None:
+    if present := find(registry, name):
+        check_may_manage(actor, f"The suite {name}", present.owner, admins)
+
+
+def find(registry: Registry, name: str) -> StoredSuite | None:
+    with registry.reading() as session:
+        return _described(row) if (row := _present(session, name)) else None
+
+
+def list_suites(registry: Registry) -> list[StoredSuite]:
+    """The present version of each, by name."""
+    last = select(SuiteRow.name, func.max(SuiteRow.number).label("number")).group_by(SuiteRow.name).subquery()
+    query = select(SuiteRow).join(last, (last.c.name == SuiteRow.name) & (last.c.number == SuiteRow.number))
+    with registry.reading() as session:
+        return sorted(map(_described, session.scalars(query)), key=lambda suite: suite.name)
+
+
+def versions(registry: Registry, name: str) -> list[StoredSuite]:
+    """The present one first."""
+    query = select(SuiteRow).filter_by(name=storable(name)).order_by(SuiteRow.number.desc())
+    with registry.reading() as session:
+        if found := list(map(_described, session.scalars(query))):
+            return found
+    raise no_such(name)
+
+
+def items_of(registry: Registry, version: str) -> list[Item]:
+    query = select(SuiteItemRow.item).filter_by(version=version).order_by(SuiteItemRow.number)
+    with registry.reading() as session:
+        return list(map(Item.model_validate, session.scalars(query)))
+
+
+def some_items(registry: Registry, version: str, numbers: Collection[int]) -> dict[int, Item]:
+    query = select(SuiteItemRow).filter_by(version=version).where(SuiteItemRow.number.in_(numbers))
+    with registry.reading() as session:
+        rows = session.scalars(query.order_by(SuiteItemRow.number))
+        return {row.number: Item.model_validate(row.item) for row in rows}
+
+
+def no_such(name: str) -> NotFoundError:
+    return NotFoundError(f"There is no suite {name!r:.80}. `tryout suite list` shows them all.")
+
+
+def _present(session: Session, name: str) -> SuiteRow | None:
+    query = select(SuiteRow).filter_by(name=storable(name)).order_by(SuiteRow.number.desc())
+    return session.scalar(query.limit(1))
+
+
+def _question(item: Item) -> str:
+    """All that a model sees of an item, so that a reply outlasts a change to how it is scored."""
+    asked = [[(turn.role, turn.content) for turn in item.messages], item.max_tokens]
+    return hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:32]
+
+
+def _document(item: Item) -> dict[str, object]:
+    return item.model_dump(exclude_defaults=True)
+
+
+def _described(row: SuiteRow) -> StoredSuite:
+    own = {name: getattr(row, name) for name in ("name", "version", "owner", "added_by", "added_at")}
+    return StoredSuite(**own, **row.summary)
