@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -170,6 +171,12 @@ class Settings(BaseSettings):
     max_serving_gpus: PositiveInt = 8
     queue_limit: PositiveInt = 200
     twin_wait_seconds: PositiveFloat = 1800
+    sleep: bool = True
+    idle_seconds: Seconds = 60
+    wake_wait_seconds: Seconds = 120
+    measuring_wait_seconds: Seconds = 600
+    arena_turn_seconds: Seconds = 900
+    asleep_retention_hours: Hours | None = None
 
     reconcile_schedule: str = "*/5 * * * *"
     orphan_grace_seconds: Seconds = 600
@@ -270,12 +277,22 @@ class Settings(BaseSettings):
     @property
     def judges(self) -> list[str]:
         """The ids and aliases of the submissions that are named as judges."""
-        for_safety = self.judge_model if self.judge != "profanity" and not self.judge_url else None
-        return [name for name in (self.quality_judge, for_safety) if name]
+        return [name for name in (self.quality_judge, self.safety_judge) if name]
+
+    @property
+    def safety_judge(self) -> str | None:
+        return self.judge_model if self.judge != "profanity" and not self.judge_url else None
 
     @property
     def limits(self) -> Limits:
-        return Limits(self.gpu_capacity, self.owner_gpu_share or self.gpu_capacity, self.queue_limit)
+        return Limits(
+            self.gpu_capacity,
+            self.owner_gpu_share or self.gpu_capacity,
+            self.queue_limit,
+            timedelta(seconds=self.idle_seconds) if self.sleep else None,
+            # Every model holds its GPUs until this judge has read its replies.
+            always_awake=(self.safety_judge,) if self.safety_judge else (),
+        )
 
     @property
     def hardware(self) -> Hardware:

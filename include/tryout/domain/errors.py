@@ -29,6 +29,18 @@ class HubLimitError(TransientError):
         super().__init__(message)
 
 
+class AsleepError(TransientError):
+    """The submission cannot answer yet. `place` is its place in the queue, if it has one."""
+
+    def __init__(self, message: str, retry_after: int = 1, place: int | None = None) -> None:
+        self.retry_after, self.place = retry_after, place
+        super().__init__(message)
+
+
+class WakeFailedError(AsleepError):
+    """Its last wake failed, and the next is not yet due."""
+
+
 class PermanentError(TryoutError):
     """Trying again cannot help."""
 

@@ -69,6 +69,7 @@ class Event(BaseModel):
     actor: str
     reason: str
     at: datetime
+    asleep: bool = False
 
 
 class StageTime(BaseModel):
@@ -114,7 +115,7 @@ class Record(ArenaTotals):
     limits_given: list[str] = Field(
         default=[], description="The token limits that its submitter chose, which cap an app's requests too."
     )
-    needed_by: list[str] = Field(description="Pending and deployed submissions that keep this one serving.")
+    needed_by: list[str] = Field(description="Pending, deployed and sleeping submissions that need it.")
     aliases: list[str] = Field(default=[], description="Those that point at it, and so keep it serving.")
     kept_for: list[str] = Field(default=[], description="The aliases whose rollback needs its files.")
     pinned_by: str | None = Field(description="The admin who spared it from retirement.")
@@ -126,6 +127,12 @@ class Record(ArenaTotals):
     service_name: str
     service_url: str | None = Field(description="OpenAI-style base URL. Its model is the submission id.")
     unavailable: str | None = Field(default=None, description="Why its service is out of battles for now.")
+    asleep: bool = Field(default=False, description="It yielded its GPUs, and a request brings it back.")
+    waking: bool = Field(default=False, description="It is asleep, and on its way back.")
+    benched_until: datetime | None = Field(default=None, description="Its turn in the arena is over.")
+    in_place_until: datetime | None = Field(
+        default=None, description="Set if it is profiled with no twin. Requests wait, at most until then."
+    )
     allocation: Allocation | None = None
     model: ModelFacts | None
     artifact: Artifact | None

@@ -19,6 +19,7 @@ from tryout.registry.labels import found_by, labels_of
 from tryout.registry.leases import allocations
 from tryout.registry.rows import dependants, scores_of, storable, submission_row, valid_measurement
 from tryout.registry.tables import ArtifactRow, AttemptRow, SubmissionRow
+from tryout.registry.wakes import is_waking
 
 _RELEASED_KINDS = frozenset(Kind)
 
@@ -105,6 +106,10 @@ def _record(
             "service_name": row.service_name,
             "service_url": row.service_url,
             "unavailable": row.unavailable,
+            "asleep": row.asleep,
+            "waking": is_waking(row),
+            "benched_until": row.benched_until,
+            "in_place_until": row.in_place_until,
             "allocation": gpus.get(row.id),
             "model": row.model,
             "artifact": _finished_artifact(row),

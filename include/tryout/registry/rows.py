@@ -47,9 +47,23 @@ def pending_row(session: Session, attempt: Attempt) -> SubmissionRow:
 def move(row: SubmissionRow, status: Status, actor: str, reason: str) -> None:
     """Change the status and write its one event."""
     check_move(row.id, Status(row.status), status)
-    row.status = status
-    row.events.append(EventRow(attempt=row.attempt, status=status, actor=actor, reason=quotable(reason)))
+    _change(row, status, actor, reason, asleep=bool(row.asleep) and status == Status.PENDING)
+
+
+def set_asleep(row: SubmissionRow, asleep: bool, actor: str, reason: str) -> None:
+    """Make a deployed, waking or sleeping submission inactive, with the flag or without it."""
+    if not row.asleep:
+        check_move(row.id, Status(row.status), Status.INACTIVE)
+    _change(row, Status.INACTIVE, actor, reason, asleep)
+
+
+def _change(row: SubmissionRow, status: Status, actor: str, reason: str, asleep: bool) -> None:
+    row.status, row.asleep = status, asleep
+    row.events.append(
+        EventRow(attempt=row.attempt, status=status, actor=actor, reason=quotable(reason), asleep=asleep)
+    )
     row.risk = row.risk_since = row.unavailable = None
+    row.wake_asked_at = row.benched_until = row.in_place_until = None
     finish_stages(row)
     if status != Status.DEPLOYED:
         row.service_url = None
@@ -57,11 +71,11 @@ def move(row: SubmissionRow, status: Status, actor: str, reason: str) -> None:
 
 
 def dependants(session: Session) -> dict[str, list[str]]:
-    """For each submission that is needed, the pending and deployed ones that need it."""
+    """For each submission that is needed, the pending, deployed and sleeping ones that need it."""
     query = (
         select(NeedRow.needed_id, NeedRow.submission_id)
         .join(SubmissionRow, SubmissionRow.id == NeedRow.submission_id)
-        .where(SubmissionRow.status.in_([Status.PENDING, Status.DEPLOYED]))
+        .where(SubmissionRow.status.in_([Status.PENDING, Status.DEPLOYED]) | SubmissionRow.asleep)
     )
     found: dict[str, list[str]] = {}
     for needed, dependant in session.execute(query.order_by(NeedRow.submission_id)):

@@ -104,6 +104,7 @@ class EventRow(Row):
     actor: Mapped[str]
     reason: Mapped[str]
     at: Mapped[datetime] = mapped_column(default=now)
+    asleep: Mapped[bool] = mapped_column(default=False, server_default=false())
 
 
 class MeasurementRow(Row):
@@ -385,6 +386,12 @@ class SubmissionRow(Row):
     risk: Mapped[str | None]
     risk_since: Mapped[datetime | None]
     unavailable: Mapped[str | None]
+    asleep: Mapped[bool] = mapped_column(default=False, server_default=false())  # until it is deployed again
+    wake_asked_at: Mapped[datetime | None] = mapped_column(index=True)  # until a run has taken that up
+    wake_asked_by: Mapped[str | None]
+    wake_reason: Mapped[str | None]
+    benched_until: Mapped[datetime | None]
+    in_place_until: Mapped[datetime | None]  # set from when its latest profile run takes its own service
     # The display name, case-folded for searching. SQLite itself folds only ASCII.
     folded_name: Mapped[str | None]
     # A shared adapter's base, which is among its `needs` too.

@@ -29,6 +29,7 @@ _STATUSES = {
 class Refusal(BaseModel):
     detail: str = Field(description="The cause, and the remedy where there is one.")
     problems: list[errors.FieldProblem] = Field(default=[], description="Up to 500 bad fields, with a 422.")
+    place: int | None = Field(default=None, description="In the queue, with a 503 for a model that wakes.")
 
 
 def new_api(title: str) -> FastAPI:
@@ -75,6 +76,8 @@ async def explain(request: Request, error: errors.TryoutError) -> JSONResponse:
         )
     elif isinstance(error, errors.RateLimitError):
         headers["Retry-After"] = str(error.retry_after)
+    elif isinstance(error, errors.AsleepError):
+        headers["Retry-After"], body["place"] = str(error.retry_after), error.place
     elif isinstance(error, errors.UnauthorizedError):
         headers["WWW-Authenticate"] = "Bearer"
     return JSONResponse(refusal_body(request.scope, detail, code, param) | body, code, headers)

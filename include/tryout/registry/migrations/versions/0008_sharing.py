@@ -8,6 +8,7 @@ down_revision = "0007"
 
 
 def upgrade() -> None:
+    _add_sleep()
     _add_usage()
     _add_bases()
 
@@ -18,6 +19,16 @@ def _add_bases() -> None:
     op.add_column(
         "submissions", sa.Column("takes_adapters", sa.Boolean, nullable=False, server_default=sa.false())
     )
+
+
+def _add_sleep() -> None:
+    for table in ("submissions", "events"):
+        op.add_column(table, sa.Column("asleep", sa.Boolean, nullable=False, server_default=sa.false()))
+    for name in ("wake_asked_at", "benched_until", "in_place_until"):
+        op.add_column("submissions", sa.Column(name, sa.DateTime))
+    for name in ("wake_asked_by", "wake_reason"):
+        op.add_column("submissions", sa.Column(name, sa.Text))
+    op.create_index("ix_submissions_wake_asked_at", "submissions", ["wake_asked_at"])
 
 
 def _add_usage() -> None:
