@@ -11,6 +11,7 @@ from tryout.cli import (
     aliases,
     arena,
     demo,
+    evaluate,
     keys,
     labels,
     lifecycle,
@@ -52,6 +53,7 @@ _PANELS: dict[str, list[Any]] = {
         measurements.measure,
         measurements.flagged,
     ],
+    "Evaluation": [evaluate.evaluate],
     "Lifecycle": [
         lifecycle.retry,
         lifecycle.deactivate,
@@ -82,7 +84,7 @@ def _help_of(command: Any) -> dict[str, str]:
 
 for panel, commands in _PANELS.items():
     for command in commands:
-        name = "list" if command is records.list_submissions else None
+        name = {records.list_submissions: "list", evaluate.evaluate: "eval"}.get(command)
         app.command(name, rich_help_panel=panel, **_help_of(command))(command)  # type: ignore[arg-type]
 for name, group, summary in (
     ("aliases", aliases.app, aliases.manage_aliases),

@@ -12,7 +12,7 @@ from tryout.domain.errors import RefusedError
 from tryout.domain.lifecycle import Status
 
 
-def _web_address(text: str) -> str:
+def web_address(text: str) -> str:
     with suppress(httpx.InvalidURL):
         url = httpx.URL(text)
         if url.scheme in ("http", "https") and url.host and 0 < (url.port or 1) < 2**16:
@@ -37,7 +37,7 @@ Quantization = Annotated[
 GroupSize = Annotated[int | None, typer.Option(help="32, 64 or 128. By default the largest that fits.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Show progress until it is done; exit 1 if it fails.")]
 ServerUrl = Annotated[
-    str, typer.Argument(callback=_web_address, help="An OpenAI-style server's base URL, which ends in /v1.")
+    str, typer.Argument(callback=web_address, help="An OpenAI-style server's base URL, which ends in /v1.")
 ]
 ServedModel = Annotated[str, typer.Option(help="The model's name on that server.")]
 ApiKey = Annotated[str | None, typer.Option(envvar="TRYOUT_API_KEY", help="A bearer token for that server.")]
