@@ -25,7 +25,7 @@ LEAST_USER = {
             f"GET {path}"
             for path in ("/submissions", ONE, f"{ONE}/logs", "/models", "/reconcile", "/metrics")
         ),
-        *("GET /leaderboard", "GET /leaderboard.csv", "GET /openapi.json"),
+        *("GET /leaderboard", "GET /leaderboard.csv", "GET /openapi.json", "GET /usage"),
         *("GET /aliases", f"GET {ALIAS}", f"GET {ALIAS}/history", "GET /models/{model}"),
     ],
     "other": [

@@ -24,6 +24,7 @@ from tryout.cli import (
     standalone,
     submissions,
     upkeep,
+    usage,
     votes,
 )
 from tryout.cli.output import progress
@@ -71,7 +72,7 @@ _PANELS: dict[str, list[Any]] = {
         votes.void_votes,
     ],
     "For apps": [aliases.promote, aliases.rollback, serving.serve],
-    "Upkeep": [upkeep.doctor, upkeep.reconcile],
+    "Upkeep": [upkeep.doctor, upkeep.reconcile, usage.usage],
     "With no stack": [standalone.check, standalone.stress, profile.profile, rate.rate],
 }
 

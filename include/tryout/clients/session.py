@@ -13,6 +13,8 @@ from tryout.domain.errors import (
     ForbiddenError,
     InvalidFieldsError,
     NotFoundError,
+    QueueFullError,
+    RateLimitError,
     RefusedError,
     TimeIsUpError,
     TransientError,
@@ -113,6 +115,9 @@ class Session:
             raise ForbiddenError("Your Airflow role does not allow this.")
         if response.status_code == httpx.codes.NOT_FOUND:
             raise NotFoundError(detail)
+        if response.status_code == httpx.codes.TOO_MANY_REQUESTS:
+            pause = response.headers.get("retry-after", "")
+            raise RateLimitError(detail, int(pause)) if pause.isdecimal() else QueueFullError(detail)
         if problems := body.get("problems"):
             raise InvalidFieldsError(list(map(FieldProblem.model_validate, problems)))
         raise (RefusedError if response.is_client_error else TransientError)(detail)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
+from datetime import date
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal
@@ -26,6 +27,7 @@ from tryout.domain.safety import JudgedReply
 from tryout.domain.service_keys import KeyRequest, NewKey, ServiceKey
 from tryout.domain.submission import SubmissionType
 from tryout.domain.submission_log import Line
+from tryout.domain.usage_report import Usage
 from tryout.domain.votes import Battle, ImportResult, Verdict, Voiding, Winner
 
 _ROOT = "/tryout/api/v1"
@@ -193,6 +195,24 @@ class TryoutApi:
         return list(
             map(LeaderboardRow.model_validate, self._call("GET", f"{_ROOT}/leaderboard", params=params))
         )
+
+    def usage(
+        self,
+        by: str = "submission",
+        since: date | str | None = None,
+        until: date | str | None = None,
+        owner: str | None = None,
+        label: Sequence[str] = (),
+    ) -> list[Usage]:
+        """By `submission`, `owner` or `label`. The days are UTC's, and by default the last 30."""
+        given = to_jsonable_python({"by": by, "since": since, "until": until, "owner": owner, "label": label})
+        params = {name: value for name, value in given.items() if value} | {"limit": _PAGE}
+        rows: list[Usage] = []
+        while True:
+            page = self._call("GET", f"{_ROOT}/usage", params=params | {"offset": len(rows)})
+            rows += map(Usage.model_validate, page)
+            if len(page) < _PAGE:
+                return rows
 
     def export(self, submission_id: str) -> Export:
         return Export.model_validate(self._call("GET", f"{_path_of(submission_id)}/export"), extra="ignore")

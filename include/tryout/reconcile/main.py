@@ -7,6 +7,7 @@ from tryout.reconcile import dead_runs, health, orphans, retention, unregistered
 from tryout.reconcile.drift import find_drift
 from tryout.reconcile.run import ReconcileRun
 from tryout.registry import reconciliations
+from tryout.workflows.engine_use import read_engines
 
 
 def reconcile(run: ReconcileRun) -> Report:
@@ -23,6 +24,9 @@ def reconcile(run: ReconcileRun) -> Report:
         orphans.release_leases(run)
     with run.guarding(Problem.UNREADABLE, "the deployed services"):
         health.check_services(run, drift)
+    if not run.dry_run:
+        with run.guarding(Problem.UNREADABLE, "the engines' counters"):
+            read_engines(run.services.registry)
     report = Report(
         run_id=run.dag_run.run_id,
         actor=run.dag_run.actor,

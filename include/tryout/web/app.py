@@ -14,6 +14,7 @@ from tryout.web import (
     submissions,
     upkeep,
     uploads,
+    usage,
     votes,
 )
 from tryout.web.access import may_read, may_submit
@@ -24,6 +25,7 @@ for routes in (submissions, lifecycle, aliases, measurements, votes, results, up
     app.include_router(routes.router, dependencies=[may_read])
 for routes in (chat, battles):
     app.include_router(routes.router, dependencies=[may_submit])
+app.include_router(usage.router, dependencies=[may_read])
 app.include_router(chat.catalogue, dependencies=[may_read])
 app.include_router(metrics.router)  # it takes a token of its own too
 app.add_api_route("/openapi.json", spec, include_in_schema=False, dependencies=[may_read])

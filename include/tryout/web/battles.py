@@ -26,7 +26,10 @@ async def battle(request: BattleRequest, caller: CallerDep, lookups: LookupsDep)
 
     async def ask(submission_id: str) -> str:
         target = await lookups.contender(submission_id)
-        return (await asking.real_reply(lookups.http, target, question, settings.chat_timeout_seconds)).text
+        tally = lookups.meter.begin(submission_id)
+        reply = await asking.real_reply(lookups.http, target, question, settings.chat_timeout_seconds)
+        tally.add(reply.usage)
+        return reply.text
 
     (left_id, left), (right_id, right) = await draw_replies(
         await lookups.deployed(), settings.min_family_friendly_score, ask, lookups.benched

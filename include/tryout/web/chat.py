@@ -39,8 +39,10 @@ async def chat(submission_id: str, request: ChatRequest, lookups: LookupsDep) ->
     """One reply, drawn with the submission's generation parameters."""
     target, timeout = await lookups.reply_target(submission_id), lookups.settings.chat_timeout_seconds
     question = Question(conversation=request.conversation(), temperature=request.temperature)
+    tally = lookups.meter.begin(target.submission_id)
     with _blaming(target.submission_id):
         reply = await asking.reply(lookups.http, target, question, timeout)
+    tally.add(reply.usage)
     return ChatReply(submission_id=target.submission_id, reply=reply.text)
 
 
@@ -84,7 +86,7 @@ def _card(name: str, record: Record) -> dict[str, Any]:
 async def _forward(request: ChatBody | TextBody, lookups: Lookups, connection: Request) -> Response:
     target, call = await lookups.reply_target(request.model), read_call(request)
     seconds = forwarding.seconds_for(target, call, lookups.settings.chat_timeout_seconds)
-    found = forwarding.answers(lookups.http, target, call, seconds)
+    found = forwarding.answers(lookups.http, target, call, seconds, lookups.meter.begin(target.submission_id))
     with _blaming(name := target.submission_id):
         async with until_the_caller_leaves(connection):
             if call.stream:
