@@ -195,7 +195,7 @@ class Stack:
 
 @contextmanager
 def running_stack(folder, env):
-    stack = Stack(folder, UNSCHEDULED | env)
+    stack = Stack(folder, UNSCHEDULED | {"TRYOUT_DEFAULT_SUITES": "none"} | env)
     with own_ports() as ports:
         stack.home.write_state(StackState(ports=ports))
         try:

@@ -83,6 +83,10 @@ def _cron(schedule: str) -> str | None:
     return None if schedule.lower() == "none" else schedule
 
 
+def _unless_none(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in names if name.lower() != "none")
+
+
 Hours = Annotated[float, Field(gt=0, le=10**6)]
 Seconds = Annotated[float, Field(ge=0, le=10**9)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -223,6 +227,9 @@ class Settings(BaseSettings):
     safety_target_error: PositiveFloat = 0.01
     safety_max_error_rate: Share = 0.05
     safety_concurrency: PositiveInt = 16
+
+    default_suites: Annotated[CommaList, AfterValidator(_unless_none)] = ("basics",)
+    evaluation_concurrency: PositiveInt = 64
 
     judge: Literal["profanity", "classify", "chat"] = "profanity"
     judge_url: str | None = None

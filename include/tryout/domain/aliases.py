@@ -19,7 +19,10 @@ PROMOTED, ROLLED_BACK, REMOVED = "promoted", "rolled_back", "removed"
 
 class Promotion(Input):
     submission_id: str = Field(max_length=64, description="A deployed submission's id, or another alias.")
-    force: bool = Field(default=False, description="Promote it even if its service was last found silent.")
+    force: bool = Field(
+        default=False,
+        description="Promote it even if it is worse than the present target, or was last found silent.",
+    )
 
 
 class Alias(BaseModel):

@@ -112,6 +112,8 @@ class Record(ArenaTotals):
     base_id: str | None = Field(default=None, description="The submission that serves this shared adapter.")
     base_artifact: Artifact | None = Field(default=None, description="That submission's artifact.")
     takes_adapters: bool = Field(default=False, description="Whether its service can load shared adapters.")
+    suites: list[str] = Field(default=[], description="What it is evaluated on once it is deployed.")
+    baseline: str | None = Field(default=None, description="The id or alias that it is compared with.")
     limits_given: list[str] = Field(
         default=[], description="The token limits that its submitter chose, which cap an app's requests too."
     )
@@ -211,7 +213,8 @@ class Record(ArenaTotals):
     @property
     def measurable(self) -> list[str]:
         """The names of the kinds of measurement that it gets."""
-        return kinds.applying_to(self.submission_type, self.is_reward_model)
+        applying = kinds.applying_to(self.submission_type, self.is_reward_model)
+        return [name for name in applying if kinds.named(name).is_wanted(self)]
 
     @property
     def measurement_runs(self) -> dict[str, MeasurementRun]:

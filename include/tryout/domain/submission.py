@@ -41,6 +41,9 @@ class SubmissionRules:
     objection_to: Callable[[str, Role], str | None] = lambda submission_id, role: None
     id_of: Callable[[str], str] = lambda name: name  # what an alias stands for now
     default_hosting: HostingChoice = "dedicated"
+    default_suites: tuple[str, ...] = ()
+    objection_to_suite: Callable[[str], str | None] = lambda name: None
+    objection_to_baseline: Callable[[str], str | None] = lambda name: None
 
 
 class GenerationParams(Input):
@@ -103,6 +106,24 @@ def _needed_for_best_of(reward_model: str | None, info: ValidationInfo) -> str |
     return reward_model
 
 
+def _known_suites(names: list[str], info: ValidationInfo) -> list[str]:
+    if not info.context:
+        return names
+    names = list(dict.fromkeys(names or info.context.default_suites))
+    if objections := list(filter(None, map(info.context.objection_to_suite, names))):
+        raise ValueError(" ".join(objections))
+    return names
+
+
+def _usable_baseline(name: str, info: ValidationInfo) -> str:
+    """An alias stays one, so that the next version is compared with what serves by then."""
+    if info.context and (objection := info.context.objection_to_baseline(name)):
+        raise ValueError(objection)
+    if info.context and info.data.get("suites") == []:
+        raise ValueError("Name a suite to compare them on")
+    return name
+
+
 Id = Annotated[str, StringConstraints(strip_whitespace=True, max_length=64)]
 Line = Annotated[str, Field(max_length=100), AfterValidator(_one_line)]
 DisplayName = Annotated[Line | None, Field(description="Shown in lists. Left empty, it gets a plain one.")]
@@ -133,6 +154,20 @@ RewardModel = Annotated[
         validate_default=True,
         description="The id or alias of a deployed reward model. Needed when best_of is above 1.",
     ),
+]
+Suites = Annotated[
+    list[Id],
+    Field(
+        default=[],
+        max_length=16,
+        validate_default=True,
+        description="What it is evaluated on once deployed. Left empty, TRYOUT_DEFAULT_SUITES says.",
+    ),
+    AfterValidator(_known_suites),
+]
+Baseline = Annotated[
+    Annotated[Id, AfterValidator(_usable_baseline)] | None,
+    Field(description="The id or alias that it is compared with on its suites."),
 ]
 
 
@@ -218,6 +253,8 @@ class Submission(_Request):
         description="dedicated gives it GPUs of its own, and merges an adapter. shared serves an adapter on "
         "its base's GPUs. auto shares if it can. Left empty, it is the operator's default.",
     )
+    suites: Suites
+    baseline: Baseline = None
 
     @model_validator(mode="before")
     @classmethod
@@ -313,6 +350,8 @@ class Blend(_Request):
     display_name: DisplayName = None
     name: Name = None
     labels: GivenLabels
+    suites: Suites
+    baseline: Baseline = None
 
     @field_validator("submissions")
     @classmethod
@@ -348,6 +387,8 @@ class Function(_Request):
     name: Name = None
     labels: GivenLabels
     reasoning_tokens: ReasoningTokens = None
+    suites: Suites
+    baseline: Baseline = None
 
     @field_validator("connection")
     @classmethod

@@ -21,6 +21,7 @@ from tryout.registry.alias_holds import note_move
 from tryout.registry.database import Registry
 from tryout.registry.rows import storable, submission_row, with_needs
 from tryout.registry.submissions import open_attempt
+from tryout.registry.suite_scores import check_not_worse
 from tryout.registry.tables import AliasMoveRow, AliasRow, ServiceKeyRow, SubmissionRow
 
 
@@ -70,6 +71,8 @@ def _check_fit(target: SubmissionRow, current: SubmissionRow | None, force: bool
         raise ConflictError(
             f"{target.id} was last found silent. {target.unavailable} To promote it anyway, use --force."
         )
+    if current and not force:
+        check_not_worse(target, current)
 
 
 def _kind(row: SubmissionRow) -> str:

@@ -1,7 +1,7 @@
 """The steps that every change to a submission's row goes through."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -13,6 +13,7 @@ from tryout.domain.measurement import Score, State
 from tryout.domain.names import Attempt
 from tryout.domain.redaction import redact
 from tryout.measuring import kinds
+from tryout.registry.suite_scores import suite_scores
 from tryout.registry.tables import AliasRow, EventRow, MeasurementRow, NeedRow, SubmissionRow, now
 
 _LONGEST_TEXT = 8000
@@ -107,8 +108,8 @@ def valid_measurement(row: SubmissionRow, kind: str) -> MeasurementRow | None:
     return max(with_results, key=lambda found: (found.state == State.DONE, found.number), default=None)
 
 
-def scores_of(row: SubmissionRow) -> dict[str, Score]:
-    return {
+def scores_of(row: SubmissionRow, suite_versions: Mapping[str, str] | None = None) -> dict[str, Score]:
+    return suite_scores(row, suite_versions) | {
         name: score
         for kind in kinds.KINDS
         if (found := valid_measurement(row, kind.name))

@@ -137,6 +137,75 @@ class SafetySampleRow(Row):
     flagged: Mapped[Document | None]
 
 
+class SuiteRow(Row):
+    """One version of a suite. That with the highest number is the present one."""
+
+    __tablename__ = "suites"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    version: Mapped[str] = mapped_column(primary_key=True)
+    number: Mapped[int]
+    owner: Mapped[str]
+    added_by: Mapped[str]
+    added_at: Mapped[datetime]
+    summary: Mapped[Document]
+
+
+class SuiteItemRow(Row):
+    __tablename__ = "suite_items"
+
+    version: Mapped[str] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    question: Mapped[str]  # a digest of what a model sees of it
+    item: Mapped[Document]
+
+
+class ReplyRow(Row):
+    __tablename__ = "replies"
+
+    writer: Mapped[str] = mapped_column(primary_key=True)  # a digest of the weights and parameters
+    question: Mapped[str] = mapped_column(primary_key=True)
+    ending: Mapped[str]
+    answer: Mapped[Document]
+
+
+class RubricVerdictRow(Row):
+    __tablename__ = "rubric_verdicts"
+
+    key: Mapped[str] = mapped_column(primary_key=True)  # a digest of the judge, the item and the reply
+    outcome: Mapped[str]
+
+
+class EvaluationRow(Row):
+    """One submission on one version of a suite. `against_id` is its baseline's evaluation."""
+
+    __tablename__ = "evaluations"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    submission_id: Mapped[str] = mapped_column(ForeignKey("submissions.id"), index=True)
+    suite: Mapped[str]
+    version: Mapped[str] = mapped_column(index=True)
+    sampled: Mapped[bool]
+    judge_id: Mapped[str | None]
+    judge_key: Mapped[str | None]
+    baseline: Mapped[str | None]
+    against_id: Mapped[int | None] = mapped_column(ForeignKey("evaluations.id"))
+    why_no_baseline: Mapped[str | None]
+    needs_id: Mapped[str | None]  # the submission that must serve for it to go on: its own, or its judge
+    measurement_id: Mapped[int | None] = mapped_column(ForeignKey("measurements.id"))
+    actor: Mapped[str]
+    requested_at: Mapped[datetime] = mapped_column(default=now)
+    active_at: Mapped[datetime] = mapped_column(default=now)
+    error: Mapped[str | None]
+    replies: Mapped[int | None]
+    score: Mapped[Document | None]
+    outcomes: Mapped[list[str] | None] = mapped_column(JSON(none_as_null=True), deferred=True)
+    verdict: Mapped[str | None]
+    comparison: Mapped[Document | None] = mapped_column(deferred=True)
+    sequence: Mapped[int | None] = mapped_column(index=True)  # in the order of ending; null until then
+    finished_at: Mapped[datetime | None]
+
+
 class NeedRow(Row):
     """A blend needs its members, and whatever has a reward model needs that."""
 
@@ -406,6 +475,7 @@ class SubmissionRow(Row):
     stages: Mapped[list[StageRow]] = relationship(order_by=StageRow.id)
     events: Mapped[list[EventRow]] = relationship(order_by=EventRow.id)
     measurements: Mapped[list[MeasurementRow]] = relationship(order_by=MeasurementRow.id)
+    evaluations: Mapped[list[EvaluationRow]] = relationship(order_by=EvaluationRow.id)
     arena_totals: Mapped[ArenaTotalsRow | None] = relationship()
     needs: Mapped[list[NeedRow]] = relationship(foreign_keys=NeedRow.submission_id)
     aliases: Mapped[list[AliasRow]] = relationship(

@@ -1,8 +1,83 @@
 """Suites, stored replies and their scores, and a judge's votes."""
 
+import sqlalchemy as sa
+from alembic import op
+
 revision = "0007"
 down_revision = "0006"
 
 
 def upgrade() -> None:
-    pass
+    _suites_and_replies()
+    _evaluations()
+
+
+def _suites_and_replies() -> None:
+    op.create_table(
+        "suites",
+        sa.Column("name", sa.Text),
+        sa.Column("version", sa.Text),
+        sa.Column("number", sa.Integer, nullable=False),
+        sa.Column("owner", sa.Text, nullable=False),
+        sa.Column("added_by", sa.Text, nullable=False),
+        sa.Column("added_at", sa.DateTime, nullable=False),
+        sa.Column("summary", sa.JSON, nullable=False),
+        sa.PrimaryKeyConstraint("name", "version", name="pk_suites"),
+    )
+    op.create_table(
+        "suite_items",
+        sa.Column("version", sa.Text),
+        sa.Column("number", sa.Integer, autoincrement=False),
+        sa.Column("question", sa.Text, nullable=False),
+        sa.Column("item", sa.JSON, nullable=False),
+        sa.PrimaryKeyConstraint("version", "number", name="pk_suite_items"),
+    )
+    op.create_table(
+        "replies",
+        sa.Column("writer", sa.Text),
+        sa.Column("question", sa.Text),
+        sa.Column("ending", sa.Text, nullable=False),
+        sa.Column("answer", sa.JSON, nullable=False),
+        sa.PrimaryKeyConstraint("writer", "question", name="pk_replies"),
+    )
+    op.create_table(
+        "rubric_verdicts",
+        sa.Column("key", sa.Text),
+        sa.Column("outcome", sa.Text, nullable=False),
+        sa.PrimaryKeyConstraint("key", name="pk_rubric_verdicts"),
+    )
+
+
+def _evaluations() -> None:
+    def key_of(table: str, column: str) -> sa.ForeignKey:
+        return sa.ForeignKey(f"{table}.id", name=f"fk_evaluations_{column}")
+
+    op.create_table(
+        "evaluations",
+        sa.Column("id", sa.Integer),
+        sa.Column("submission_id", sa.Text, key_of("submissions", "submission_id"), nullable=False),
+        sa.Column("suite", sa.Text, nullable=False),
+        sa.Column("version", sa.Text, nullable=False),
+        sa.Column("sampled", sa.Boolean, nullable=False),
+        sa.Column("judge_id", sa.Text),
+        sa.Column("judge_key", sa.Text),
+        sa.Column("baseline", sa.Text),
+        sa.Column("against_id", sa.Integer, key_of("evaluations", "against_id")),
+        sa.Column("why_no_baseline", sa.Text),
+        sa.Column("needs_id", sa.Text),
+        sa.Column("measurement_id", sa.Integer, key_of("measurements", "measurement_id")),
+        sa.Column("actor", sa.Text, nullable=False),
+        sa.Column("requested_at", sa.DateTime, nullable=False),
+        sa.Column("active_at", sa.DateTime, nullable=False),
+        sa.Column("error", sa.Text),
+        sa.Column("replies", sa.Integer),
+        sa.Column("score", sa.JSON),
+        sa.Column("outcomes", sa.JSON),
+        sa.Column("verdict", sa.Text),
+        sa.Column("comparison", sa.JSON),
+        sa.Column("sequence", sa.Integer),
+        sa.Column("finished_at", sa.DateTime),
+        sa.PrimaryKeyConstraint("id", name="pk_evaluations"),
+    )
+    for column in ("submission_id", "version", "sequence"):
+        op.create_index(f"ix_evaluations_{column}", "evaluations", [column])
