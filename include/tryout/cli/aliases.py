@@ -24,7 +24,10 @@ def promote(
     submission_id: options.SubmissionId,
     alias: AliasName,
     force: Annotated[
-        bool, typer.Option("--force", help="Even if its service was last found silent.")
+        bool,
+        typer.Option(
+            "--force", help="Even if it is worse than the present target, or was last found silent."
+        ),
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:

@@ -1,7 +1,11 @@
 """Show a run's progress until it is over."""
 
+import time
+from collections.abc import Sequence
+
 from tryout.cli.output import progress, stage_seconds
 from tryout.cli.reports import describe_wait
+from tryout.clients.evaluating import Show
 from tryout.clients.polling import (
     Goal,
     poll,
@@ -11,6 +15,7 @@ from tryout.clients.polling import (
     wait_for_submission,
 )
 from tryout.clients.tryout_api import TryoutApi
+from tryout.domain.evaluation_records import RUNNING, WAITING, Evaluation
 from tryout.domain.lifecycle import DEACTIVATE_DAG, TEARDOWN_DAG, Stage, Status
 from tryout.domain.record import Record, StageTime
 from tryout.measuring import kinds
@@ -23,6 +28,7 @@ _DOING = {
     Stage.DEPLOY: "starting the service",
     Stage.STRESS: "stress-checking",
 }
+_SECONDS_BETWEEN_COUNTS = 10
 
 
 def follow_to(api: TryoutApi, record: Record, goal: Goal) -> Record:
@@ -98,3 +104,25 @@ def follow_measurement(api: TryoutApi, submission_id: str, kind: str, run_id: st
     run = record.measurement_runs[kind]
     progress(f"{stage_seconds(run):>8}{f'  {run.state}' if run.error else ''}")
     return record
+
+
+def evaluation_progress() -> Show:
+    """A line for each change of state, and now and then one for the count of replies."""
+    shown: dict[int, tuple[tuple[str, str | None], int, float]] = {}
+
+    def show(evaluations: Sequence[Evaluation]) -> None:
+        for one in evaluations:
+            news, now = (one.state, one.note), time.monotonic()
+            before, answered, at = shown.get(one.id, (None, 0, now))
+            if news != before or (one.answered != answered and now - at >= _SECONDS_BETWEEN_COUNTS):
+                shown[one.id] = news, one.answered, now
+                progress(f"  {one.submission_id} on {one.suite}: {_evaluation_in_words(one)}")
+
+    return show
+
+
+def _evaluation_in_words(evaluation: Evaluation) -> str:
+    note = (evaluation.note or "").partition("\n")[0]
+    if evaluation.state == RUNNING:
+        return f"{evaluation.answered:,} of {evaluation.total:,} answered" + (f" ({note})" if note else "")
+    return f"waiting {note}" if evaluation.state == WAITING else evaluation.state

@@ -5,11 +5,13 @@ Every layer reads the table, so it and each folder's `kind.py` import nothing bu
 
 from tryout.domain.errors import FieldProblem, InvalidFieldsError
 from tryout.domain.measurement import MeasurementKind
+from tryout.measuring.evaluation.kind import EVALUATION_KIND
 from tryout.measuring.profile.kind import PROFILE
 from tryout.measuring.safety.kind import SAFETY
 
 # In the order in which they are started and shown. The profile is last, as it may wait for the others.
 KINDS: list[MeasurementKind] = [
+    EVALUATION_KIND,
     SAFETY,
     PROFILE,
 ]

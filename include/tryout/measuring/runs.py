@@ -22,6 +22,8 @@ def check_measurable(record: Record, kind: str) -> None:
             f"{record.submission_id} is {record.status}. Only a deployed submission is measured."
         )
     if kind not in record.measurable:
+        if kinds.named(kind).applies_to(record.submission_type, record.is_reward_model):
+            raise ConflictError(f"{record.submission_id} has no suite. Name one with `tryout eval`.")
         what = "reward model" if record.is_reward_model else record.submission_type
         raise ConflictError(f"{record.submission_id} is a {what}, and those get no {kind} run.")
 

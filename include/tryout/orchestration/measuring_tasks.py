@@ -7,6 +7,7 @@ from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOpe
 from airflow.sdk import Context, PokeReturnValue, TriggerRule, get_current_context, task
 from airflow.sdk.exceptions import AirflowSkipException
 
+from tryout.domain.evaluation_records import EVALUATION
 from tryout.domain.fields import parse_input
 from tryout.domain.lifecycle import Status
 from tryout.domain.measurement import State, first_run_id
@@ -18,6 +19,7 @@ from tryout.measuring.safety import run as safety
 from tryout.orchestration import runs
 from tryout.orchestration.connections import connect
 from tryout.orchestration.deferring import deferring_sensor
+from tryout.registry import evaluations
 from tryout.registry.records import get_record
 from tryout.services import MeasuringJob
 from tryout.workflows import deploy
@@ -39,9 +41,12 @@ class StartMeasuringOperator(TriggerDagRunOperator):
         services = connect()
         attempt = runs.current_attempt(services)
         record = get_record(services.registry, attempt.submission_id)
-        if record.status != Status.DEPLOYED or self.kind not in record.measurable:
+        if record.status == Status.DEPLOYED and self.kind == EVALUATION:
+            if not evaluations.is_owed(services.registry, record.submission_id):
+                raise AirflowSkipException(f"No evaluation waits for {record.submission_id}.")
+        elif record.status != Status.DEPLOYED or self.kind not in record.measurable:
             raise AirflowSkipException(f"{record.submission_id} gets no {self.kind} run.")
-        if (earlier := record.measurement_runs.get(self.kind)) and earlier.state == State.DONE:
+        elif (earlier := record.measurement_runs.get(self.kind)) and earlier.state == State.DONE:
             raise AirflowSkipException(
                 f"{record.submission_id} has its {self.kind} from an earlier deployment."
             )

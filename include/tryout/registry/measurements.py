@@ -1,5 +1,7 @@
 """What a measuring run writes. One that was stopped or taken over can change nothing."""
 
+from datetime import datetime
+
 from pydantic import BaseModel
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -55,6 +57,11 @@ def state_of(registry: Registry, measurement: Measurement) -> tuple[State, str |
     with registry.reading() as session:
         row = measurement_row(session, measurement)
         return State(row.state), row.error
+
+
+def started_at(registry: Registry, measurement: Measurement) -> datetime:
+    with registry.reading() as session:
+        return measurement_row(session, measurement).started_at
 
 
 def note_error(registry: Registry, measurement: Measurement, error: str | None) -> None:

@@ -1,17 +1,19 @@
-"""Read the events, or the aliases' moves, in order, and keep each subscriber's place in them.
+"""Read the events, the aliases' moves or the ended evaluations in order, and keep each subscriber's place.
 
 The registry has one writer at a time, so no event can appear behind a subscriber's place.
 """
 
-from datetime import datetime, timedelta
+from datetime import timedelta
+from typing import Any
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Mapped
 
 from tryout.domain.aliases import AliasMove
-from tryout.domain.events import Announcement
+from tryout.domain.events import Announcement, EvaluationEnded
 from tryout.registry.database import Registry
-from tryout.registry.tables import AliasMoveRow, EventRow, SubmissionRow, SubscriberRow, now
+from tryout.registry.suite_scores import score_on_record
+from tryout.registry.tables import AliasMoveRow, EvaluationRow, EventRow, SubmissionRow, SubscriberRow, now
 
 BATCH = 500
 _LOOK_BACK = timedelta(hours=1)  # a new subscriber misses nothing while it is set up, and gets no history
@@ -38,6 +40,17 @@ def unsent_moves(registry: Registry, subscriber: str) -> list[AliasMove]:
         ]
 
 
+def unsent_evaluations(registry: Registry, subscriber: str) -> list[EvaluationEnded]:
+    """These too have numbers of their own."""
+    after = _place(registry, subscriber, EvaluationRow.sequence, EvaluationRow.finished_at)
+    query = select(EvaluationRow, SubmissionRow).join(SubmissionRow).where(EvaluationRow.sequence > after)
+    with registry.reading() as session:
+        return [
+            _evaluation_ended(evaluation, submission)
+            for evaluation, submission in session.execute(query.order_by(EvaluationRow.sequence).limit(BATCH))
+        ]
+
+
 def advance(registry: Registry, subscriber: str, sequence: int) -> None:
     with registry.writing() as session:
         row = session.get_one(SubscriberRow, subscriber)
@@ -58,7 +71,7 @@ def is_paused(registry: Registry, subscriber: str) -> bool:
         return row is not None and row.next_try_at is not None and row.next_try_at > now()
 
 
-def _place(registry: Registry, subscriber: str, number: Mapped[int], at: Mapped[datetime]) -> int:
+def _place(registry: Registry, subscriber: str, number: Mapped[Any], at: Mapped[Any]) -> int:
     with registry.reading() as session:
         if row := session.get(SubscriberRow, subscriber):
             return row.last_event_id
@@ -78,4 +91,20 @@ def _announcement(event: EventRow, submission: SubmissionRow) -> Announcement:
         display_name=submission.request["display_name"],
         developer_uid=submission.owner,
         **own,
+    )
+
+
+def _evaluation_ended(evaluation: EvaluationRow, submission: SubmissionRow) -> EvaluationEnded:
+    own = {
+        name: getattr(evaluation, name) for name in ("sequence", "submission_id", "suite", "sampled", "actor")
+    }
+    return EvaluationEnded.model_validate(
+        own
+        | {
+            "evaluation_id": evaluation.id,
+            "display_name": submission.request["display_name"],
+            "developer_uid": submission.owner,
+            "score": score_on_record(evaluation),
+            "at": evaluation.finished_at,
+        }
     )

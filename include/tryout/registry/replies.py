@@ -29,6 +29,7 @@ def writer_of(row: SubmissionRow, sampled: bool) -> str:
         # Greedy replies are all alike, so there is nothing for best_of or a reward model to pick from.
         parts = [
             *(row.model.get(name) for name in _FACTS),
+            (row.model.get("shared_base") or {}).get("artifact_key"),
             *(row.request.get(name) for name in _FIELDS),
             *(row.request["generation_params"].get(name) for name in _GREEDY_PARAMETERS),
         ]

@@ -77,7 +77,7 @@ def versions_to_rank_by(session: Session) -> dict[str, str]:
 
 def check_not_worse(target: SubmissionRow, current: SubmissionRow) -> None:
     """On each suite, by the latest version and judge that both have a score from."""
-    theirs, shared = _scored(current), {}
+    theirs, shared = _scored(current), dict[str, tuple[EvaluationRow, EvaluationRow]]()
     for key, own in _scored(target).items():
         if key in theirs and (own.suite not in shared or own.id > shared[own.suite][0].id):
             shared[own.suite] = own, theirs[key]

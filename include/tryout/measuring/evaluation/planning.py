@@ -1,0 +1,74 @@
+"""Turn the names in a request into what is evaluated: a suite's version, a baseline and a judge."""
+
+from tryout.domain.errors import ConflictError, NotFoundError, RefusedError
+from tryout.domain.evaluation_records import EvaluationRequest, StoredSuite
+from tryout.domain.lifecycle import Status
+from tryout.domain.record import Record
+from tryout.domain.suites import BUILT_IN, JUDGE
+from tryout.measuring.evaluation.suite_files import built_in
+from tryout.measuring.judges import judge_key, weights_of
+from tryout.registry import suites
+from tryout.registry.database import Registry
+from tryout.registry.evaluation_requests import Wanted
+from tryout.registry.records import get_record
+from tryout.services import Directory
+
+
+def store_built_in(registry: Registry) -> None:
+    """On first use, and when a release has changed it."""
+    stored = suites.find(registry, BUILT_IN)
+    if stored is None or stored.version != built_in().version:
+        suites.add(registry, BUILT_IN, built_in().items, actor="")
+
+
+def present_suite(registry: Registry, name: str) -> StoredSuite:
+    if name == BUILT_IN:
+        store_built_in(registry)
+    if suite := suites.find(registry, name):
+        return suite
+    raise suites.no_such(name)
+
+
+def default_baseline(record: Record) -> str | None:
+    return record.baseline or record.base_id
+
+
+def plan(directory: Directory, record: Record, request: EvaluationRequest, is_attended: bool) -> Wanted:
+    """With nobody there to name a judge, it answers all the same, since that is what takes a GPU."""
+    suite, baseline = (
+        present_suite(directory.registry, request.suite),
+        request.baseline or default_baseline(record),
+    )
+    if JUDGE in suite.scorers:
+        try:
+            judge = judge_for(directory, request.judge, [record.submission_id, *filter(None, [baseline])])
+            return Wanted(suite, baseline, *judge, sampled=request.sampled)
+        except RefusedError:
+            if is_attended or request.judge:
+                raise
+    return Wanted(suite, baseline, sampled=request.sampled)
+
+
+def judge_for(directory: Directory, name: str | None, judged: list[str]) -> tuple[str, str]:
+    """Its id and its key. It may be asleep."""
+    registry = directory.registry
+    if not (name := name or directory.settings.quality_judge):
+        raise RefusedError(
+            "This suite has rubrics, so it needs a judge. Give --judge, or set TRYOUT_QUALITY_JUDGE."
+        )
+    try:
+        judge = get_record(registry, name)
+    except NotFoundError as error:
+        raise NotFoundError(f"The judge cannot be found. {error}") from None
+    if judge.is_reward_model or not (judge.status == Status.DEPLOYED or judge.asleep):
+        what = "a reward model" if judge.is_reward_model else judge.status
+        raise ConflictError(
+            f"The judge {judge.submission_id} is {what}. It must be a deployed one that chats."
+        )
+    for record in (get_record(registry, one) for one in judged):
+        if not weights_of(registry, judge).isdisjoint(weights_of(registry, record)):
+            raise ConflictError(
+                f"{judge.submission_id} cannot judge {record.submission_id}, whose weights it has. "
+                "Name another with --judge."
+            )
+    return judge.submission_id, judge_key(registry, judge)

@@ -1,0 +1,34 @@
+"""The tasks of `evaluate_model`."""
+
+from airflow.sdk import TriggerRule, task
+
+from tryout.domain.evaluation_records import EvaluationRunRequest
+from tryout.domain.fields import parse_input
+from tryout.measuring import runs as measuring
+from tryout.measuring.evaluation import run as evaluation
+from tryout.orchestration import runs
+from tryout.orchestration.connections import connect
+from tryout.orchestration.starting import start_run
+from tryout.registry import evaluation_requests, evaluations
+
+
+@task
+def evaluate() -> str:
+    """Start the baseline's run if it needs one. Then answer each suite, and score the stored replies."""
+    services, request = connect(), parse_input(EvaluationRunRequest, runs.current_conf())
+    measurement = evaluation.begin(services, request, runs.current_run())
+    with runs.measurement_step() as job:
+        if baseline := evaluation_requests.baseline_to_start(services.registry, measurement):
+            start_run(baseline[1], {"submission_id": baseline[0]})
+        evaluation.evaluate(job)
+    return measurement.attempt.submission_id
+
+
+@task(trigger_rule=TriggerRule.ALL_DONE)
+def conclude_evaluation() -> None:
+    """If the run broke off, say why on each evaluation that it leaves, and fail it."""
+    services = connect()
+    try:
+        measuring.conclude(services, runs.current_measurement(services))
+    finally:
+        evaluations.settle(services.registry)
