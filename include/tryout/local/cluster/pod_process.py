@@ -1,4 +1,7 @@
-"""One pod's first container, run as a process. Its image, volumes and resource limits are ignored."""
+"""A pod's containers, run as processes with one log. Their images and resource limits are ignored.
+
+Nothing is mounted. A variable that holds a mount's path gets a folder that lasts as long as the pod.
+"""
 
 import base64
 import os
@@ -6,7 +9,9 @@ import shutil
 import signal
 import subprocess
 import threading
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,46 +37,86 @@ class PodProcess(threading.Thread):
     def __init__(self, api: ClusterApi, pod: Resource, scratch: Path, environment: Mapping[str, str]) -> None:
         super().__init__(daemon=True)
         self.pod, self.log = pod, PodLog()
-        self._api, self._scratch, self._environment = api, scratch, environment
-        self._container: Resource = pod["spec"]["containers"][0]
-        self._process: subprocess.Popen[str] | None = None
-        self._ending = threading.Event()
-        self._launching = threading.Lock()
+        self._api, self._scratch = api, scratch
+        self._containers = {
+            spec["name"]: _Container(api, pod, spec, scratch, environment, self.log, self._report)
+            for spec in pod["spec"]["containers"]
+        }
+        self._statuses: dict[str, Resource] = {
+            name: {"state": {"waiting": {"reason": "ContainerCreating"}}} for name in self._containers
+        }
+        self._reporting = threading.Lock()
         self._pod_failure: Resource = {}
-        self._restarts = 0
-        self._last_state: Resource = {}
 
     def run(self) -> None:
         deadline = threading.Timer(self.pod["spec"].get("activeDeadlineSeconds", 10**9), self._expire)
         deadline.daemon = True
         deadline.start()
-        try:
-            ended = self._run_container()
-            while self.pod["spec"]["restartPolicy"] == "Always" and not self._ending.is_set():
-                self._last_state = {"terminated": ended}
-                self._report("Running", {"waiting": {"reason": "CrashLoopBackOff"}})
-                if not self._ending.wait(min(2 ** (self._restarts + 1), _LONGEST_BACKOFF_SECONDS)):
-                    self._restarts += 1
-                    ended = self._run_container()
-            # Before the log closes: a follower looks at the status as soon as the log ends.
-            self._report(
-                "Failed" if ended["exitCode"] or self._pod_failure else "Succeeded", {"terminated": ended}
-            )
-        finally:
-            deadline.cancel()
-            self.log.close()
+        with ThreadPoolExecutor(len(self._containers)) as threads:
+            runs = [threads.submit(container.run) for container in self._containers.values()]
+        deadline.cancel()
+        self.log.close()  # only now: a follower looks at the status as soon as the log ends
+        for run in runs:
+            run.result()
 
     def end(self, grace_seconds: float) -> None:
-        with self._launching:
-            self._ending.set()
-        self._signal(signal.SIGTERM)
-        self.join(grace_seconds)
-        self._signal(signal.SIGKILL)
-        self.join()
+        for number, seconds in ((signal.SIGTERM, grace_seconds), (signal.SIGKILL, None)):
+            for container in self._containers.values():
+                container.end(number)
+            self.join(seconds)
 
     def _expire(self) -> None:
         self._pod_failure = {"reason": "DeadlineExceeded", "message": "The pod ran past its deadline."}
         self.end(grace_seconds=2)
+
+    @_until_api_is_back
+    def _report(self, name: str, status: Resource) -> None:
+        with self._reporting:
+            self._statuses[name] = status
+            ends = [status["state"].get("terminated") for status in self._statuses.values()]
+            phase = "Running"
+            if all(ends):
+                shutil.rmtree(self._scratch, ignore_errors=True)
+                phase = "Failed" if self._pod_failure or any(end["exitCode"] for end in ends) else "Succeeded"
+            status = _pod_status(self.pod, phase, self._statuses.values())
+            self._api.patch_status(self.pod, status | self._pod_failure)
+
+
+class _Container:
+    def __init__(
+        self,
+        api: ClusterApi,
+        pod: Resource,
+        spec: Resource,
+        pods_scratch: Path,
+        environment: Mapping[str, str],
+        log: PodLog,
+        report: Callable[[str, Resource], None],
+    ) -> None:
+        self._log, self._own_lines = log, deque[str](maxlen=80)
+        self._api, self._pod, self._container, self._environment = api, pod, spec, environment
+        self._scratch, self._volumes = pods_scratch / spec["name"], pods_scratch / ".volumes"
+        self._tell_pod = report
+        self._process: subprocess.Popen[str] | None = None
+        self._ending = threading.Event()
+        self._launching = threading.Lock()
+        self._restarts = 0
+        self._last_state: Resource = {}
+
+    def run(self) -> None:
+        ended = self._run_container()
+        while self._pod["spec"]["restartPolicy"] == "Always" and not self._ending.is_set():
+            self._last_state = {"terminated": ended}
+            self._report({"waiting": {"reason": "CrashLoopBackOff"}})
+            if not self._ending.wait(min(2 ** (self._restarts + 1), _LONGEST_BACKOFF_SECONDS)):
+                self._restarts += 1
+                ended = self._run_container()
+        self._report({"terminated": ended})
+
+    def end(self, number: signal.Signals) -> None:
+        with self._launching:
+            self._ending.set()
+        self._signal(number)
 
     def _signal(self, number: signal.Signals) -> None:
         if process := self._process:
@@ -84,7 +129,7 @@ class PodProcess(threading.Thread):
         try:
             exit_code = self._run_command(started)
         except (OSError, LookupError) as error:
-            self.log.write(f"The container could not start: {error}")
+            self._write(f"The container could not start: {error}")
             exit_code = _CANNOT_RUN
         shutil.rmtree(self._scratch, ignore_errors=True)
         ended = {
@@ -96,13 +141,15 @@ class PodProcess(threading.Thread):
         if exit_code:
             ended["reason"] = "Error"
             if self._container["terminationMessagePolicy"] == "FallbackToLogsOnError":
-                ended["message"] = "".join(line for _, line in self.log.read(tail=80))[-2048:]
+                ended["message"] = "".join(self._own_lines)[-2048:]
         return ended
 
     def _run_command(self, started: str) -> int:
         environment = {**self._environment, "TMPDIR": str(self._scratch), **self._declared_environment()}
-        if environment["TMPDIR"] in [mount["mountPath"] for mount in self._container.get("volumeMounts", [])]:
-            environment["TMPDIR"] = str(self._scratch)  # nothing is mounted here
+        for mount in self._container.get("volumeMounts", []):
+            for name in [name for name, value in environment.items() if value == mount["mountPath"]]:
+                (volume := self._volumes / mount["name"]).mkdir(parents=True, exist_ok=True)
+                environment[name] = str(volume)
         with self._launching:
             if self._ending.is_set():
                 return _CANNOT_RUN
@@ -120,10 +167,10 @@ class PodProcess(threading.Thread):
         copier.start()
         running = {"running": {"startedAt": started}}
         if probe := self._container.get("readinessProbe"):
-            self._report("Running", running)
+            self._report(running)
             _wait_until_answering(process, probe["httpGet"])
         if process.poll() is None:
-            self._report("Running", running, ready=True)
+            self._report(running, ready=True)
         exit_code = process.wait()
         self._signal(signal.SIGKILL)  # a container's other processes end with its first
         self._process = None
@@ -132,11 +179,15 @@ class PodProcess(threading.Thread):
 
     def _copy_output(self, process: subprocess.Popen[str]) -> None:
         for line in process.stdout or ():
-            self.log.write(line)
+            self._write(line)
+
+    def _write(self, line: str) -> None:
+        self._log.write(line)
+        self._own_lines.append(line.rstrip("\n") + "\n")
 
     @_until_api_is_back
     def _declared_environment(self) -> dict[str, str]:
-        secrets = collection_path("v1", "Secret", self.pod["metadata"]["namespace"])
+        secrets = collection_path("v1", "Secret", self._pod["metadata"]["namespace"])
         variables = {}
         for reference in (source["secretRef"] for source in self._container.get("envFrom", [])):
             secret = self._api.get(f"{secrets}/{reference['name']}")
@@ -146,19 +197,27 @@ class PodProcess(threading.Thread):
                 variables[name] = base64.b64decode(value).decode()
         return variables | {entry["name"]: entry.get("value", "") for entry in self._container.get("env", [])}
 
-    @_until_api_is_back
-    def _report(self, phase: str, state: Resource, ready: bool = False) -> None:
-        container = {"state": state, "lastState": self._last_state, "restartCount": self._restarts}
-        self._api.patch_status(self.pod, pod_status(self.pod, phase, container, ready) | self._pod_failure)
+    def _report(self, state: Resource, ready: bool = False) -> None:
+        status = {"state": state, "lastState": self._last_state, "restartCount": self._restarts}
+        self._tell_pod(self._container["name"], status | {"ready": ready})
 
 
 def pod_status(pod: Resource, phase: str, container_status: Resource, ready: bool = False) -> Resource:
-    container = pod["spec"]["containers"][0]
-    identity = {"name": container["name"], "image": container["image"], "imageID": "", "restartCount": 0}
+    """With all its containers in the same state."""
+    return _pod_status(pod, phase, [container_status | {"ready": ready}] * len(pod["spec"]["containers"]))
+
+
+def _pod_status(pod: Resource, phase: str, statuses: Iterable[Resource]) -> Resource:
+    defaults = {"imageID": "", "restartCount": 0, "ready": False}
+    containers = [
+        defaults | {"name": container["name"], "image": container["image"]} | status
+        for container, status in zip(pod["spec"]["containers"], statuses, strict=True)
+    ]
+    ready = all(container["ready"] for container in containers)
     return {
         "phase": phase,
         "conditions": [{"type": "PodScheduled", "status": "True"}, {"type": "Ready", "status": str(ready)}],
-        "containerStatuses": [identity | container_status | {"ready": ready}],
+        "containerStatuses": containers,
     }
 
 

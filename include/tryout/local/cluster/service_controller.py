@@ -7,8 +7,9 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from tryout.domain.adapters import GATEWAY_CONTAINER
 from tryout.domain.names import PREDICTOR_LABEL, S3_SECRET
-from tryout.domain.patches import patched
+from tryout.domain.patches import SERVICE_CONTAINER, patched
 from tryout.domain.vllm import MOST_STOP_WORDS
 from tryout.local.cluster.api import ClusterApi, Resource, collection_path
 from tryout.local.cluster.bootstrap import ALL_PODS, ALL_SERVICES, RUNTIMES_API
@@ -18,8 +19,15 @@ from tryout.local.ports import free_port
 log = logging.getLogger(__name__)
 
 # Those that KServe hands on, so that the API server judges the pod that a real cluster would get.
-_POD_FIELDS = ("serviceAccountName", "securityContext", "nodeSelector", "tolerations", "imagePullSecrets")
-_CONTAINER_FIELDS = ("resources", "securityContext")
+_POD_FIELDS = (
+    "serviceAccountName",
+    "securityContext",
+    "nodeSelector",
+    "tolerations",
+    "imagePullSecrets",
+    "volumes",
+)
+_CONTAINER_FIELDS = ("resources", "securityContext", "volumeMounts")
 # A service that an earlier release applied lacks this, and must answer as it did.
 _STOP_WORDS = {"name": "VLLM_MAX_STOP_STRINGS", "value": str(MOST_STOP_WORDS)}
 # As much of Go's templates as is needed: a raw string, a field of the metadata, or else a fault.
@@ -37,16 +45,17 @@ def reconcile(api: ClusterApi, namespace: str, name: str) -> None:
     pods = collection_path("v1", "Pod", namespace)
     pod_name = f"{name}-predictor-{service['metadata']['uid'][:5]}-{generation}"
     existing = {pod["metadata"]["name"]: pod for pod in api.items(pods, labels=f"{PREDICTOR_LABEL}={name}")}
-    pod = existing.pop(pod_name, None) or api.post(pods, _predictor(service, pod_name, _port(api, service)))
+    pod = existing.pop(pod_name, None) or api.post(pods, _predictor(service, pod_name, *_ports(api, service)))
     for outdated in existing.values():
         api.delete(outdated)
-    url = f"http://{LOOPBACK}:{pod['spec']['containers'][0]['ports'][0]['containerPort']}"
+    # With a transformer beside the model, KServe's Service leads to the transformer.
+    url = f"http://{LOOPBACK}:{pod['spec']['containers'][-1]['ports'][0]['containerPort']}"
     api.patch_status(service, _status(generation, _progress(pod)) | {"url": url, "address": {"url": url}})
 
 
 def _objection(api: ClusterApi, service: Resource) -> Resource | None:
     predictor = service.get("spec", {}).get("predictor", {})
-    if predictor.get("containers"):
+    if predictor.get("containers") and "model" not in predictor:
         return None
     if "storageUri" not in (model := predictor.get("model", {})):
         return {"reason": "InvalidPredictorSpec", "message": "spec.predictor.model.storageUri is missing"}
@@ -67,28 +76,35 @@ def _filled(text: str, metadata: Resource) -> str:
     )
 
 
-def _port(api: ClusterApi, service: Resource) -> int:
-    """The service's earlier port, if it can be had, so that its address survives a restart."""
+def _ports(api: ClusterApi, service: Resource) -> tuple[int, int]:
+    """The service's earlier port if it can be had, so that its address survives a restart. And a spare."""
     ports = {
         other["metadata"]["uid"]: urlsplit(other.get("status", {}).get("url", "")).port
         for other in api.items(ALL_SERVICES)
     }
     earlier = ports.pop(service["metadata"]["uid"], None)
-    return free_port(earlier, taken=[port for port in ports.values() if port])
+    pods = [pod["spec"]["containers"] for pod in api.items(ALL_PODS, labels=PREDICTOR_LABEL)]
+    taken = [port for port in ports.values() if port]
+    taken += [containers[0]["ports"][0]["containerPort"] for containers in pods if containers[1:]]
+    port = free_port(earlier, taken=taken)
+    return port, free_port(taken=[*taken, port])
 
 
-def _predictor(service: Resource, pod_name: str, port: int) -> Resource:
+def _predictor(service: Resource, pod_name: str, port: int, inner_port: int) -> Resource:
     metadata, predictor = service["metadata"], service["spec"]["predictor"]
     owner = {key: service[key] for key in ("apiVersion", "kind")} | {
         key: metadata[key] for key in ("name", "uid")
     }
-    container = {
-        **(_own_container(predictor, port) if "containers" in predictor else _runtime(service, port)),
-        "name": "kserve-container",
-        "ports": [{"containerPort": port}],
-        "readinessProbe": {"httpGet": {"path": "/v1/models", "port": port}},
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-    }
+    beside = {container["name"]: container for container in predictor.get("containers", [])}
+    if "model" not in predictor:
+        containers = [_own_container(predictor["containers"][0], port) | {"name": SERVICE_CONTAINER}]
+    elif gateway := beside.get(GATEWAY_CONTAINER):
+        containers = [
+            _runtime(service, inner_port),
+            _own_container(gateway, port, ENGINE_PORT=str(inner_port)),
+        ]
+    else:
+        containers = [_runtime(service, port)]
     return {
         "apiVersion": "v1",
         "kind": "Pod",
@@ -100,14 +116,15 @@ def _predictor(service: Resource, pod_name: str, port: int) -> Resource:
         "spec": {
             **{field: predictor[field] for field in _POD_FIELDS if field in predictor},
             "terminationGracePeriodSeconds": 5,
-            "containers": [container],
+            "containers": containers,
         },
     }
 
 
 def _runtime(service: Resource, port: int) -> Resource:
     model = service["spec"]["predictor"]["model"]
-    return {
+    return _listening(port) | {
+        "name": SERVICE_CONTAINER,
         "image": "tryout-runtime",
         "command": ["tryout-runtime"],
         "args": [
@@ -122,17 +139,26 @@ def _runtime(service: Resource, port: int) -> Resource:
     }
 
 
-def _own_container(predictor: Resource, port: int) -> Resource:
+def _listening(port: int) -> Resource:
+    return {
+        "ports": [{"containerPort": port}],
+        "readinessProbe": {"httpGet": {"path": "/v1/models", "port": port}},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+
+
+def _own_container(container: Resource, port: int, **other_ports: str) -> Resource:
     """A pod has an address to itself, and a process does not, so it is told where to listen."""
-    container: Resource = predictor["containers"][0]
-    address = {"HOST": LOOPBACK, "PORT": str(port)}
+    address = {"HOST": LOOPBACK, "PORT": str(port), **other_ports}
     others = [variable for variable in container.get("env", []) if variable["name"] not in address]
-    return container | {"env": others + [{"name": name, "value": value} for name, value in address.items()]}
+    variables = others + [{"name": name, "value": value} for name, value in address.items()]
+    return container | _listening(port) | {"env": variables}
 
 
 def _progress(pod: Resource) -> str:
     """KServe is not woken by a model that crashes, so it may never report that."""
-    return "UpToDate" if (pod["status"].get("containerStatuses") or [{}])[0].get("ready") else "InProgress"
+    statuses = pod["status"].get("containerStatuses") or [{}]
+    return "UpToDate" if all(status.get("ready") for status in statuses) else "InProgress"
 
 
 def _status(generation: int, transition: str, failure: Resource | None = None) -> Resource:
