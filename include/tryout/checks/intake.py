@@ -1,15 +1,18 @@
 """Refuse, from headers and small files alone, a model that would fail later."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from tryout.domain import context
+from tryout.domain.adapters import slot_bytes
 from tryout.domain.errors import HubLimitError, RefusedError, TransientError
-from tryout.domain.record import ModelFacts
+from tryout.domain.record import ModelFacts, SharedBase
 from tryout.domain.replies import Route
 from tryout.domain.sizing import Footprint, gpus_for
-from tryout.domain.sources import is_s3
+from tryout.domain.sources import as_folder, is_s3
 from tryout.domain.submission import Submission
 from tryout.domain.vllm import DROPPED_ARCHITECTURES
 from tryout.settings import Settings
@@ -34,6 +37,11 @@ def inspect_source(
             f"vLLM no longer serves the architecture {plan.architecture}. Submit a model of another family, "
             "or serve this one elsewhere and submit it as a function."
         )
+    if submission.hosting == "shared" and (obstacles := _obstacles(plan, settings)):
+        remedy = "which merges it" if plan.adapter else "which gives it GPUs of its own"
+        raise RefusedError(
+            f"It cannot share a base: {obstacles}. Choose hosting dedicated or auto, {remedy}."
+        )
     if not plan.group_size or _fits(submission, plan, settings):
         return plan
     # No group may straddle two GPUs, so smaller groups can allow a split that these do not.
@@ -51,7 +59,7 @@ def _plan(
     submission: Submission, group_size: int | None, settings: Settings, s3_client: Any, folder: Path | None
 ) -> Plan:
     from_hub = not folder and not is_s3(submission.model_repo)
-    try:
+    with reading_a_source():
         return plan_quantization(
             str(folder or submission.model_repo),
             submission.quantization,
@@ -61,7 +69,15 @@ def _plan(
             s3_client=s3_client,
             limits=Limits(max_model_bytes=settings.max_model_bytes),
             allow_folder=folder is not None,
+            max_lora_rank=settings.max_lora_rank,
         )
+
+
+@contextmanager
+def reading_a_source() -> Iterator[None]:
+    """Turn the quantizer's errors into Tryout's."""
+    try:
+        yield
     except Refused as error:
         raise RefusedError(str(error)) from error
     except RateLimited as error:
@@ -109,6 +125,58 @@ def model_facts(submission: Submission, plan: Plan) -> ModelFacts:
         usual_tokens=min(context.usual_tokens(submission), context_tokens),
         reasoning_tokens=reasoning_tokens,
     )
+
+
+@waiting_at_most(30)
+def hosted_facts(submission: Submission, plan: Plan, settings: Settings, s3_client: Any = None) -> ModelFacts:
+    """`model_facts`, with whether an adapter shares its base. Its artifact is then the adapter alone."""
+    facts = model_facts(submission, plan)
+    if submission.hosting not in ("shared", "auto") or plan.adapter is None or plan.base is None:
+        return facts
+    obstacles = _obstacles(plan, settings)
+    if not obstacles:
+        source = as_folder(plan.base) if is_s3(plan.base) else plan.base
+        plain = {"model_repo": source, "revision": plan.base_commit or "main", "base_model": None}
+        base = _plan(submission.model_copy(update=plain), plan.group_size, settings, s3_client, None)
+        try:
+            gpus_needed_by_base(facts, settings)
+        except RefusedError as error:
+            if submission.hosting == "shared":
+                raise RefusedError(f"Its base has no room for adapters. {error}") from None
+            obstacles = "its base would not fit on the GPUs together with adapters"
+    if obstacles:
+        return facts.model_copy(update={"merged_because": obstacles})
+    shared = SharedBase(model_repo=source, artifact_key=base.artifact_key, source_bytes=base.source_bytes)
+    own = {"artifact_key": plan.adapter.artifact_key, "source_bytes": plan.source_bytes - base.source_bytes}
+    return facts.model_copy(update=own | {"shared_base": shared})
+
+
+def _obstacles(plan: Plan, settings: Settings) -> str:
+    if plan.adapter is None:
+        return "it is a whole model, not a LoRA adapter"
+    if settings.serving_route_prefix:
+        return "only vLLM's own server loads adapters, and TRYOUT_SERVING_ROUTE_PREFIX is set for another"
+    return "; ".join(plan.adapter.obstacles)
+
+
+def base_facts(adapter: ModelFacts) -> ModelFacts:
+    """An adapter that changed its base's shapes, tokenizer or template would not be shared."""
+    if (base := adapter.shared_base) is None:
+        raise RefusedError("It shares no base.")
+    own = {
+        "commit": adapter.base_commit,
+        "artifact_key": base.artifact_key,
+        "source_bytes": base.source_bytes,
+    }
+    return adapter.model_copy(update=own | {"base_commit": None, "shared_base": None})
+
+
+def gpus_needed_by_base(facts: ModelFacts, settings: Settings) -> int:
+    """vLLM sets memory aside for a full batch of adapters of the highest rank."""
+    if footprint := facts.footprint:
+        slots = settings.max_loras * slot_bytes(facts.parameters, settings.max_lora_rank)
+        footprint = footprint.model_copy(update={"weight_bytes": footprint.weight_bytes + slots})
+    return gpus_needed(facts.model_copy(update={"footprint": footprint}), settings)
 
 
 def gpus_needed(facts: ModelFacts, settings: Settings) -> int:

@@ -4,6 +4,7 @@ import re
 
 HIGHEST_TEMPERATURE = 2.0
 MOST_STOP_WORDS = 16
+LORA_ENVIRONMENT = {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": "True"}
 
 # vLLM has dropped its own code for these, and cannot run transformers' in its place, as it does for Dbrx.
 DROPPED_ARCHITECTURES = frozenset(
@@ -48,3 +49,13 @@ def server_environment(gpu_type: str) -> dict[str, str]:
         # vLLM picks this kernel on Blackwell too, where it raises. The next in line, Triton's, runs anywhere.
         variables["VLLM_DISABLED_KERNELS"] = "CutlassInt8ScaledMMLinearKernel"
     return variables
+
+
+def lora_arguments(max_rank: int, in_a_batch: int) -> list[str]:
+    """Adapters beyond those in memory stay loaded, and are read from the disk when they are asked for."""
+    return [
+        "--enable-lora",
+        f"--max-lora-rank={max_rank}",
+        f"--max-loras={in_a_batch}",
+        f"--max-cpu-loras={2 * in_a_batch}",
+    ]

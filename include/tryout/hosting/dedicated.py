@@ -2,7 +2,7 @@
 
 import re
 
-from tryout.checks.intake import gpus_needed
+from tryout.checks.intake import gpus_needed, gpus_needed_by_base
 from tryout.clients.readiness import ADDRESS_ANNOTATION, ROUTE_PREFIX_ANNOTATION
 from tryout.domain.errors import ConflictError, PermanentError
 from tryout.domain.export import Export
@@ -13,6 +13,7 @@ from tryout.domain.record import Record
 from tryout.domain.reply_targets import ModelTarget
 from tryout.domain.sizing import GIB
 from tryout.domain.vllm import parser_arguments, server_environment
+from tryout.hosting.gateway import with_gateway
 from tryout.hosting.limits import token_limits
 from tryout.hosting.manifests import (
     AUTOSCALER_ANNOTATION,
@@ -38,10 +39,13 @@ class DedicatedHosting(Hosting):
     stages = (Stage.QUANTIZE, Stage.FIDELITY, Stage.QUEUE, Stage.DEPLOY, Stage.STRESS)
 
     def gpus_needed(self, record: Record, settings: Settings) -> int:
-        return gpus_needed(record.facts, settings)
+        return (gpus_needed_by_base if record.takes_adapters else gpus_needed)(record.facts, settings)
 
     def apply(self, job: Job) -> None:
-        service = inference_service(job.record, job.service_name, job.labels, job.services.settings)
+        record, settings = job.record, job.services.settings
+        service = inference_service(record, job.service_name, job.labels, settings)
+        if record.takes_adapters and job.service_name == record.service_name:  # a twin serves none
+            service = with_gateway(service, job.attempt.installation, record.submission_id, settings)
         job.services.cluster.apply_service(service)
 
     def reply_target(self, directory: Directory, record: Record, url: str) -> ModelTarget:

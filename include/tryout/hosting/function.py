@@ -17,6 +17,7 @@ from tryout.services import Directory, Job
 
 class FunctionHosting(Hosting):
     stages = (Stage.STRESS,)
+    has_service = False
 
     def apply(self, job: Job) -> None:
         """It has no service."""

@@ -8,17 +8,23 @@ from tryout.hosting.blend import BlendHosting
 from tryout.hosting.dedicated import DedicatedHosting
 from tryout.hosting.function import FunctionHosting
 from tryout.hosting.protocol import Hosting, deployed_record
+from tryout.hosting.shared import SharedHosting
 from tryout.services import Directory
 from tryout.settings import Settings
 
 
 def hosting_of(record: Record) -> Hosting:
-    return HOSTINGS[record.submission_type]
+    return HOSTINGS["adapter" if record.is_shared else record.submission_type]
 
 
 BLEND = BlendHosting(hosting_of)
 # `reconcile` restores them in this order, so a kind stands after those whose addresses its manifest holds.
-HOSTINGS: dict[str, Hosting] = {"model": DedicatedHosting(), "function": FunctionHosting(), "blend": BLEND}
+HOSTINGS: dict[str, Hosting] = {
+    "model": DedicatedHosting(),
+    "adapter": SharedHosting(),
+    "function": FunctionHosting(),
+    "blend": BLEND,
+}
 
 
 def goes_through(record: Record, stage: Stage) -> bool:

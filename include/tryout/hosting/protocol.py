@@ -20,12 +20,13 @@ from tryout.settings import Settings
 class Hosting(Protocol):
     """The defaults suit an InferenceService that takes no GPU.
 
-    Removal is the same for all: whatever `apply` makes carries the job's labels, and is deleted by them.
+    Removal is the same for all: `remove_workloads` finds whatever `apply` makes by the job's labels.
     """
 
     stages: tuple[
         Stage, ...
     ]  # that an attempt goes through after it is registered; the others' tasks do nothing
+    has_service: bool = True  # an InferenceService of its own
 
     def gpus_needed(self, record: Record, settings: Settings) -> int:
         """With 0 it takes no lease."""
@@ -34,8 +35,16 @@ class Hosting(Protocol):
     def apply(self, job: Job) -> None:
         """Bring it up. A second call changes nothing."""
 
+    def is_applied(self, job: Job) -> bool:
+        service = job.services.cluster.get_service(job.service_name)
+        return service is not None and "deletionTimestamp" not in service["metadata"]
+
     def readiness(self, job: Job) -> Readiness:
         return job.services.cluster.readiness(job.service_name)
+
+    def report(self, job: Job) -> str:
+        """What helps to tell why it is not ready."""
+        return job.services.cluster.predictor_report(job.service_name)
 
     async def probe(self, http: inference.Http, record: Record, url: str, seconds: float) -> str | None:
         """Why it does not answer at its ready address, or None if it does."""

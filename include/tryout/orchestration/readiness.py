@@ -16,7 +16,7 @@ from asgiref.sync import sync_to_async
 from tryout.clients.readiness import Readiness
 from tryout.domain.errors import TransientError, TryoutError
 from tryout.domain.lifecycle import Stage
-from tryout.hosting.kinds import goes_through
+from tryout.hosting.kinds import goes_through, hosting_of
 from tryout.orchestration.connections import connect_cluster
 from tryout.orchestration.deferring import DeferringSensor, EndingTrigger
 from tryout.orchestration.runs import current_caller, measurement_step, stage
@@ -55,6 +55,7 @@ class ServiceReadySensor(DeferringSensor):
             is_twin=isinstance(job, MeasuringJob),
             deadline=deadline or time.time() + settings.ready_timeout_seconds,
             tries=tries,
+            has_service=hosting_of(job.record).has_service,
         )
 
 
@@ -87,15 +88,30 @@ async def _wait_for(service_name: str, deadline: float, is_news: Callable[[Readi
 
 
 class ReadyTrigger(EndingTrigger):
-    def __init__(self, caller: str, service_name: str, is_twin: bool, deadline: float, tries: int) -> None:
+    def __init__(
+        self,
+        caller: str,
+        service_name: str,
+        is_twin: bool,
+        deadline: float,
+        tries: int,
+        has_service: bool = True,
+    ) -> None:
         super().__init__(caller)
         self.service_name, self.is_twin, self.deadline, self.tries = service_name, is_twin, deadline, tries
+        self.has_service = has_service
         self._trouble: str | None = None  # as last put on the record
 
     def arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("service_name", "is_twin", "deadline", "tries")}
+        return {
+            name: getattr(self, name)
+            for name in ("service_name", "is_twin", "deadline", "tries", "has_service")
+        }
 
     async def pause(self) -> None:
+        if not self.has_service:  # so the cluster has no news of it
+            await asyncio.sleep(max(load_settings().poll_seconds, 1))
+            return
         await _wait_for(
             self.service_name, self.deadline, lambda now: now.is_settled or now.trouble != self._trouble
         )

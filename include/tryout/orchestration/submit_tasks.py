@@ -26,11 +26,16 @@ def register(kind: SubmissionType) -> str:
 
 @deferring_sensor
 def claim_artifact() -> PokeReturnValue:
-    """Share an equal artifact, wait while another submission builds it, or become its builder."""
+    """Share an equal artifact, wait while another submission builds it, or become its builder.
+
+    A shared adapter is only checked and copied, which is done here.
+    """
     with stage(Stage.QUANTIZE) as job:
         has_artifact = goes_through(job.record, Stage.QUANTIZE)
         if has_artifact and not build.claim_artifact(job, has_ended):
             return PokeReturnValue(False)
+        if job.record.is_shared:
+            build.store_adapter(job)
         shared = get_record(job.services.registry, job.attempt.submission_id).artifact
     if shared or not has_artifact:
         # The scheduler then skips the pod's task, which so waits for no slot in the pool.

@@ -42,6 +42,7 @@ class Drift:
     foreign: list[Workload] = field(default_factory=list)
     spare_artifacts: dict[str, datetime | None] = field(default_factory=dict)
     spare_uploads: dict[str, datetime] = field(default_factory=dict)
+    spare_entries: dict[str, str] = field(default_factory=dict)  # of adapters: each folder, and whose it is
     unregistered: defaultdict[str, Unregistered] = field(default_factory=lambda: defaultdict(Unregistered))
 
     @property
@@ -56,11 +57,13 @@ def find_drift(run: ReconcileRun) -> Drift:
     root = services.uri(names.artifacts_prefix(installation))
     reports = services.uri(names.reports_prefix(installation))
     workloads, builds, uploads, reported = None, None, None, set[str]()
+    adapters, entries = services.uri(names.adapters_prefix(installation)), list[str]()
     with run.guarding(Problem.UNREADABLE, "the cluster"):
         workloads = services.cluster.workloads()
     with run.guarding(Problem.UNREADABLE, "the bucket"):
         builds = services.store.folders(root, depth=2)
         reported = services.store.subfolders(reports)
+        entries = list(services.store.folders(adapters, depth=3))
         uploads = services.store.folders(uploads_folder(services), depth=3)
     desired = read_desired_state(services.registry)
     drift = Drift(desired, is_complete=workloads is not None and uploads is not None)
@@ -82,6 +85,13 @@ def find_drift(run: ReconcileRun) -> Drift:
             drift.unregistered[submission_id].folders.append(folder)
         elif folder not in desired.wanted_artifacts:
             drift.spare_artifacts[folder] = changed_at
+    for folder in entries:
+        _, submission_id, attempt, _ = folder.removeprefix(adapters).split("/")
+        entry = desired.entries.get(submission_id)
+        if entry is None or _number(attempt) > entry.attempt:
+            drift.unregistered[submission_id].folders.append(folder)
+        elif _number(attempt) < entry.attempt or entry.status not in (Status.PENDING, Status.DEPLOYED):
+            drift.spare_entries[folder] = submission_id
     # One that shares another's artifact and has no service leaves no other trace.
     for submission_id in filter(None, reported - desired.entries.keys()):
         if services.store.sizes(folder := f"{reports}{submission_id}/"):

@@ -46,14 +46,15 @@ def check_services(run: ReconcileRun, drift: Drift) -> None:
 
 
 def _keep_applied(run: ReconcileRun, job: Job) -> None:
-    submission_id, service = job.record.submission_id, run.services.cluster.get_service(job.service_name)
-    if service is None and _is_deployed(job):
+    submission_id, hosting = job.record.submission_id, hosting_of(job.record)
+    service = run.services.cluster.get_service(job.service_name) if hosting.has_service else None
+    if not (service or hosting.is_applied(job)) and _is_deployed(job):
         run.mend(
-            Problem.VANISHED, submission_id, "Its InferenceService was gone.", partial(_restore, run, job)
+            Problem.VANISHED, submission_id, f"Its {_made_for(job)} was gone.", partial(_restore, run, job)
         )
     elif service and not run.dry_run:
         with run.guarding(Problem.SILENT, submission_id):
-            if hosting_of(job.record).is_outdated(job, service):
+            if hosting.is_outdated(job, service):
                 # Applied over the old one, it would pass for ready while the old one still answers.
                 remove_workloads(run.services, job.labels)
                 _restore(run, job)
@@ -75,10 +76,14 @@ def _restore(run: ReconcileRun, job: Job) -> None:
     deploy.apply_service(job)
     if _is_deployed(job):
         submission_log.write(
-            services.registry, record.submission_id, "reconcile", "Applied its InferenceService again."
+            services.registry, record.submission_id, "reconcile", f"Applied its {_made_for(job)} again."
         )
     else:
         remove_workloads(services, job.labels)
+
+
+def _made_for(job: Job) -> str:
+    return "InferenceService" if hosting_of(job.record).has_service else "entry in its base's list"
 
 
 def _is_deployed(job: Job) -> bool:
@@ -112,9 +117,13 @@ def _judge(run: ReconcileRun, jobs: list[Job]) -> dict[str, str]:
         elif job.record.unavailable and _is_deployed(job):
             run.mend(Problem.ANSWERING, name, "It goes back into battles.", mark)
     return {
-        name: f"{name} is out of battles, and still holds its GPUs. {reason} It returns once it answers."
+        name: f"{name} is out of battles{_holding(unsure[name])}. {reason} It returns once it answers."
         for name, reason in reasons.items()
     }
+
+
+def _holding(job: Job) -> str:
+    return "" if job.record.is_shared else ", and still holds its GPUs"
 
 
 def _silences(run: ReconcileRun, jobs: Mapping[str, Job]) -> dict[str, str]:

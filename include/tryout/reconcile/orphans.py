@@ -35,6 +35,17 @@ def remove_orphaned_workloads(run: ReconcileRun, drift: Drift) -> None:
             run.mend(Problem.ORPHAN, str(workload), detail, partial(check_gone, workload, left))
 
 
+def remove_spare_entries(run: ReconcileRun, drift: Drift) -> None:
+    """An attempt that is over never comes back, so these need no grace. The base unloads each by itself."""
+    busy = draining(run.services.registry) if drift.spare_entries else ()
+    for folder, name in drift.spare_entries.items():
+        if name in busy:
+            run.note(Problem.ORPHAN, folder, Outcome.LEFT, "It may still be answering for an alias.")
+        else:
+            delete = partial(run.services.store.delete_folder, folder)
+            run.mend(Problem.ORPHAN, folder, f"{name} no longer wants a place on that base.", delete)
+
+
 def ask_to_go(services: Services, workloads: list[Workload]) -> set[str]:
     """All are waited for together. Give the uids of those that stay."""
     uids, settings = {workload.uid for workload in workloads}, services.settings

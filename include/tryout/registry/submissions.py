@@ -42,6 +42,12 @@ def create(registry: Registry, request: Request, run: Run) -> Attempt:
 
 def add_submission(session: Session, registry: Registry, request: Request, run: Run) -> str:
     _check_room(session, registry.limits.pending)
+    return enter_submission(session, registry, request, run, "Submitted.").id
+
+
+def enter_submission(
+    session: Session, registry: Registry, request: Request, run: Run, reason: str
+) -> SubmissionRow:
     row = _named_row(session, request)
     if names.is_upload(registry.installation, row.model_repo):
         _check_not_being_deleted(session, row.model_repo)
@@ -50,12 +56,12 @@ def add_submission(session: Session, registry: Registry, request: Request, run: 
     describe(row, request.display_name or request.name or request.plain_name, request.labels)
     row.needs = [NeedRow(needed_id=needed) for needed in needs_of(request)]
     row.status, row.attempt = Status.PENDING, 1
-    row.events = [EventRow(attempt=1, status=Status.PENDING, actor=run.actor, reason="Submitted.")]
+    row.events = [EventRow(attempt=1, status=Status.PENDING, actor=run.actor, reason=reason)]
     _check_needs(session, row)
     _start_attempt(row, run)
     session.add(row)
     session.flush()
-    return row.id
+    return row
 
 
 def redeploy(registry: Registry, submission_id: str, run: Run, reason: str) -> Attempt:
@@ -109,8 +115,11 @@ def open_attempt(row: SubmissionRow, run: Run, reason: str) -> None:
 
 
 def _check_needs(session: Session, row: SubmissionRow) -> None:
-    """From this transaction on, what it needs can no longer be taken away."""
-    for need in row.needs:
+    """From this transaction on, what it needs can no longer be taken away.
+
+    An adapter brings its base back by itself.
+    """
+    for need in (need for need in row.needs if need.needed_id != row.base_id):
         check_need_is_met(need.needed_id, Status(submission_row(session, need.needed_id).status))
 
 

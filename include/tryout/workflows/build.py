@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import asdict
 
+from tryout.checks.intake import reading_a_source
 from tryout.domain.errors import PermanentError
 from tryout.domain.fidelity import Fidelity, check_fidelity
 from tryout.domain.names import HUB_SECRET, S3_SECRET, Attempt
@@ -11,13 +12,16 @@ from tryout.domain.patches import Resource, patched
 from tryout.domain.record import Record
 from tryout.hosting.manifests import container_fields, flags, pod_fields, pod_manifest, secrets
 from tryout.registry import artifacts, attempts
+from tryout.registry.records import get_record
 from tryout.services import Job
 from tryout.settings import Settings
 from tryout.workflows.attempt import conclude
+from tryout_quantizer.adapter_artifact import write_adapter
 from tryout_quantizer.limits import GIB, MIB, Limits
 from tryout_quantizer.manifest import Manifest
 from tryout_quantizer.profiles import PROFILES
 from tryout_quantizer.scratch import LIMIT_VARIABLE
+from tryout_quantizer.stores.locate import Access
 
 log = logging.getLogger(__name__)
 
@@ -34,9 +38,8 @@ def claim_artifact(job: Job, has_ended: Callable[[str, str], bool]) -> bool:
     services, registry = job.services, job.services.registry
     build_uri = services.uri(job.attempt.build_prefix)
     while True:
-        claim = artifacts.claim(
-            registry, job.attempt, job.record.facts.artifact_key, build_uri, services.settings.verify
-        )
+        verify = services.settings.verify and not job.record.is_shared
+        claim = artifacts.claim(registry, job.attempt, job.record.facts.artifact_key, build_uri, verify)
         if claim.is_ready:
             try:
                 whole_manifest(job, claim.uri)
@@ -60,6 +63,27 @@ def claim_artifact(job: Job, has_ended: Callable[[str, str], bool]) -> bool:
             conclude(services, claim.builder, "Its Airflow run ended before the artifact was built.")
 
 
+def store_adapter(job: Job) -> None:
+    """A shared adapter's artifact is the adapter. That takes no GPU and little memory, and so no pod."""
+    record, services = get_record(job.services.registry, job.attempt.submission_id), job.services
+    if record.artifact:
+        return
+    services.store.ensure_bucket(services.settings.bucket)
+    with reading_a_source():
+        manifest = write_adapter(
+            record.submission.model_repo,
+            artifacts.held_uri(services.registry, job.attempt),
+            revision=record.facts.commit,
+            base_revision=record.facts.base_commit,
+            base_model=record.base_model,
+            expect_key=record.facts.artifact_key,
+            access=Access(s3_client=services.store.client),
+            limits=Limits(max_model_bytes=services.settings.max_model_bytes),
+            allow_folder=False,
+        )
+    artifacts.mark_ready(services.registry, job.attempt, manifest.output_bytes)
+
+
 def accept_artifact(job: Job) -> None:
     """Check the files against the manifest, then hold the figures to the fidelity gate."""
     registry, settings, profile = job.services.registry, job.services.settings, job.record.quantization
@@ -67,6 +91,8 @@ def accept_artifact(job: Job) -> None:
         return  # a blend or a function has no artifact
     manifest = whole_manifest(job, artifacts.held_uri(registry, job.attempt))
     artifacts.mark_ready(registry, job.attempt, sum(file.size for file in manifest.files))
+    if job.record.is_shared:
+        return  # nothing of it is quantized, and its base meets the gate
     if manifest.fidelity:
         fidelity = Fidelity.model_validate(asdict(manifest.fidelity))
         attempts.save(registry, job.attempt, "fidelity", fidelity)

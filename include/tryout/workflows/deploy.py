@@ -18,15 +18,14 @@ log = logging.getLogger(__name__)
 
 
 def apply_service(job: Job) -> None:
-    hosting_of(job.record).apply(job)
-    if goes_through(job.record, Stage.DEPLOY):
+    (hosting := hosting_of(job.record)).apply(job)
+    if hosting.has_service:
         log.info("Applied the InferenceService %s", job.service_name)
 
 
 def ensure_service(job: Job) -> None:
     """A step that was cut off while it started over may have left none."""
-    service = job.services.cluster.get_service(job.service_name)
-    if service is None or "deletionTimestamp" in service["metadata"]:
+    if not hosting_of(job.record).is_applied(job):
         remove_workloads(job.services, job.labels)
         apply_service(job)
 
@@ -35,7 +34,7 @@ def checked_readiness(job: Job) -> Readiness:
     """A service that cannot start is an error, with the predictor's log."""
     readiness = hosting_of(job.record).readiness(job)
     if readiness.has_failed:
-        report = job.services.cluster.predictor_report(job.service_name)
+        report = hosting_of(job.record).report(job)
         raise PermanentError(f"The model could not be served: {readiness.detail}\n{report}")
     return readiness
 
@@ -47,7 +46,7 @@ def ready_url(job: Job) -> str | None:
 
 def note_trouble(job: Job, step: str, trouble: str) -> None:
     """Put it on the record as an error that is being retried, until the step is entered again."""
-    registry, report = job.services.registry, job.services.cluster.predictor_report(job.service_name)
+    registry, report = job.services.registry, hosting_of(job.record).report(job)
     news = f"The service is held up, and may yet start: {trouble}\n{report}"
     if isinstance(job, MeasuringJob):
         measurements.note_error(registry, job.measurement, news)
@@ -62,7 +61,7 @@ def start_over(job: Job, tries: int) -> None:
     problem = (
         f"The service was not ready after {services.settings.ready_timeout_seconds:g} s, "
         f"in try {tries} of {services.settings.ready_tries}: {detail}\n"
-        f"{services.cluster.predictor_report(name)}"
+        f"{hosting_of(job.record).report(job)}"
     )
     if tries >= services.settings.ready_tries:
         raise PermanentError(problem)

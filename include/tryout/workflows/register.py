@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from tryout.checks.intake import gpus_needed, inspect_source, model_facts
+from tryout.checks.intake import gpus_needed, hosted_facts, inspect_source
 from tryout.domain.errors import FieldProblem, InvalidFieldsError, RefusedError
 from tryout.domain.fields import parse_input
 from tryout.domain.lifecycle import Run, Stage, Status
@@ -14,7 +14,7 @@ from tryout.domain.record import Record
 from tryout.domain.sources import is_s3
 from tryout.domain.submission import REQUESTS, Request, Role, Submission, SubmissionRules, SubmissionType
 from tryout.hosting.kinds import goes_through, hosting_of
-from tryout.registry import aliases, attempts, submissions
+from tryout.registry import aliases, attempts, submission_log, submissions
 from tryout.registry.records import get_record
 from tryout.services import Job, Services
 
@@ -34,6 +34,7 @@ def check_fields(services: Services, kind: SubmissionType, fields: object) -> Re
         settings.function_connections,
         partial(_objection_to, services),
         partial(aliases.id_of, services.registry),
+        default_hosting=settings.default_hosting,
     )
     request = parse_input(REQUESTS[kind], fields, rules)
     source = request.repository
@@ -89,12 +90,16 @@ def pin_source(job: Job) -> None:
     if record.model is None and goes_through(record, Stage.QUANTIZE):
         reads_s3 = is_s3(record.submission.model_repo) or is_s3(record.base_model or "")
         s3_client = services.store.client if reads_s3 else None
-        facts = model_facts(
-            record.submission, inspect_source(record.submission, services.settings, s3_client)
-        )
+        plan = inspect_source(record.submission, services.settings, s3_client)
+        facts = hosted_facts(record.submission, plan, services.settings, s3_client)
         _check_fits_with_its_reward_model(job, gpus_needed(facts, services.settings))
         attempts.save(services.registry, job.attempt, "model", facts)
         log.info("%s is a %s with %d parameters", record.submission_id, facts.architecture, facts.parameters)
+        news = (
+            [f"It is merged into its base, because {facts.merged_because}."] if facts.merged_because else []
+        )
+        for line in plan.adapter.notes if plan.adapter and facts.shared_base else news:
+            submission_log.write(services.registry, record.submission_id, Stage.REGISTER, line)
 
 
 def _check_fits_with_its_reward_model(job: Job, gpus: int) -> None:

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from tryout.clients.waiting import wait_until
 from tryout.domain.errors import TransientError
+from tryout.hosting.shared import withdraw
 from tryout.registry import artifacts, leases
 from tryout.services import Services
 from tryout.settings import Settings
@@ -19,6 +20,7 @@ def remove_workloads(services: Services, *label_sets: Mapping[str, str]) -> list
     """Delete the services and the pods, wait until they are gone, and only then release their GPUs.
 
     All are asked to go before any is waited for, so that one that is stuck holds up no other.
+    An adapter has none of them, and is taken off its base.
     """
     freed = [
         lease_id
@@ -30,7 +32,7 @@ def remove_workloads(services: Services, *label_sets: Mapping[str, str]) -> list
         lambda: [name for labels in label_sets for name in services.cluster.delete_workloads(labels)],
     )
     leases.release(services.registry, freed)
-    return found
+    return found + [place for labels in label_sets for place in withdraw(services, labels)]
 
 
 def delete_until_gone(settings: Settings, delete: Callable[[], list[str]]) -> list[str]:
