@@ -10,9 +10,9 @@ from tryout_quantizer.intake.footprint import Footprint, footprint_of
 from tryout_quantizer.intake.model import Model, read_model
 from tryout_quantizer.intake.schemes import fit_scheme, serving_notes
 from tryout_quantizer.intake.tokenizer_files import has_chat_template, template_reasons
-from tryout_quantizer.intake.unmerged import LORA_RANKS, read_unmerged
+from tryout_quantizer.intake.unmerged import read_unmerged
 from tryout_quantizer.layout import Layout, lay_out, lay_out_unmerged
-from tryout_quantizer.limits import Limits
+from tryout_quantizer.limits import LORA_RANKS, Limits
 from tryout_quantizer.manifest import FORMAT_VERSION
 from tryout_quantizer.profiles import find_profile
 from tryout_quantizer.stores.locate import Access, open_source

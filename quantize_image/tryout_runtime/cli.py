@@ -15,6 +15,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NoReturn
 
+from tryout_quantizer.limits import LORA_RANKS
 from tryout_runtime.errors import LoadError
 from tryout_runtime.folder import verify
 
@@ -47,6 +48,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--reasoning-parser", metavar="NAME", help="gives <think> text as `reasoning`")
     add("--tool-call-parser", metavar="NAME", help="taken, but requests with tools are refused")
     add("--enable-auto-tool-choice", action="store_true", help="the same; needs --tool-call-parser")
+    add("--enable-lora", action="store_true", help="serve LoRA adapters beside the model")
+    add("--max-loras", type=positive, default=1, help="adapters in one batch; default: %(default)s")
+    add("--max-cpu-loras", type=positive, help="adapters kept in memory; default: as many")
+    add("--max-lora-rank", type=int, choices=LORA_RANKS, default=16, help="default: %(default)s")
     return parser.parse_args()
 
 
@@ -73,6 +78,9 @@ def main() -> NoReturn:
     try:
         if arguments.enable_auto_tool_choice and not arguments.tool_call_parser:
             raise LoadError("--enable-auto-tool-choice needs --tool-call-parser")
+        arguments.max_cpu_loras = arguments.max_cpu_loras or arguments.max_loras
+        if arguments.enable_lora and arguments.max_cpu_loras < arguments.max_loras:
+            raise LoadError("--max-cpu-loras must be at least --max-loras")
         listener = bind(arguments.host, arguments.port)
         if arguments.model.startswith("s3://"):
             scratch = Path(tempfile.mkdtemp(prefix="tryout-runtime-"))
@@ -116,9 +124,11 @@ def serve(
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-4)  # The download needs the interpreter briefly and often, and imports hog it.
     gc.disable()  # Imports make a million objects and no garbage; scanning them is wasted time.
+    from tryout_runtime.adapters import LoraLimits
     from tryout_runtime.api.server import Server
     from tryout_runtime.service import load_service
 
+    lora = LoraLimits(arguments.max_loras, arguments.max_cpu_loras, arguments.max_lora_rank)
     service = load_service(
         folder.result(),
         names=arguments.served_model_name or [arguments.model],
@@ -127,6 +137,7 @@ def serve(
         max_held=arguments.max_num_queued_reqs,
         round_to_half=arguments.dtype == "float16",
         reasoning_parser=arguments.reasoning_parser,
+        lora=lora if arguments.enable_lora else None,
     )
     loaded()
     gc.freeze()

@@ -5,11 +5,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import httpx
 import openai
+from prometheus_client.parser import text_string_to_metric_families
 
 from tryout.local.ports import free_port
 
@@ -49,7 +51,19 @@ class Server:
 
     def load(self):
         """How many prompts are running, and how many are waiting."""
-        return tuple(int(line.split()[1]) for line in self.http.get("/metrics").text.splitlines())
+        totals = self.totals()
+        return totals["vllm:num_requests_running"], totals["vllm:num_requests_waiting"]
+
+    def samples(self):
+        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        return [sample for family in families for sample in family.samples]
+
+    def totals(self):
+        """Each metric, summed over its labels."""
+        totals = Counter()
+        for sample in self.samples():
+            totals[sample.name] += sample.value
+        return totals
 
 
 @contextmanager

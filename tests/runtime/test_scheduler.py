@@ -11,6 +11,7 @@ from tryout_runtime.engine.reply import Reply
 from tryout_runtime.engine.sampling import Sampling
 from tryout_runtime.engine.scheduler import PROMPT_TOKENS_PER_STEP, Scheduler
 from tryout_runtime.errors import RequestError
+from tryout_runtime.model.adapter import Adapter
 from tryout_runtime.model.cores import CoreShare
 from tryout_runtime.tokenizer import load_tokenizer
 
@@ -20,17 +21,17 @@ class Stepper:
         self.model, self.tokenizer = ours(folder), load_tokenizer(folder)
         self.new_cache = self.model.new_cache
         self.steps, self.gate = queue.Queue(), queue.Queue()
-        self.scheduler = Scheduler(self, CoreShare(), max_running=4, max_held=3)
+        self.scheduler = Scheduler(self, CoreShare(), max_running=4, max_held=3, max_adapters=1)
 
     def forward(self, segments):
         self.steps.put([len(segment.tokens) for segment in segments])
         tamper = self.gate.get()
         return tamper(self.model.forward(segments))
 
-    def submit(self, prompt_tokens, max_tokens=50, n=1):
+    def submit(self, prompt_tokens, max_tokens=50, n=1, adapter=None):
         prompt, events = [5] * prompt_tokens, queue.Queue()
         replies = [Reply(index, prompt, Sampling(max_tokens, n), self.tokenizer) for index in range(n)]
-        job = Job(0, prompt, events.put, replies)
+        job = Job(0, prompt, events.put, replies, adapter=adapter and Adapter(adapter, "", {}))
         self.scheduler.submit([job])
         return job, events
 
@@ -55,6 +56,14 @@ def test_requests_join_and_leave_a_running_batch(stepper):
     assert [stepper.next_step() for _ in range(3)] == [[1, 7], [1, 2], [1]]
     assert [len(events.get_nowait().tokens) for _ in range(2)] == [2, 2]
     assert events.get_nowait() == Done()
+
+
+def test_an_adapter_waits_for_a_slot_and_holds_nobody_up(stepper):
+    stepper.submit(3, max_tokens=3, adapter="first")
+    assert stepper.held_step() == [3]
+    stepper.submit(7, adapter="second")
+    stepper.submit(5)
+    assert [stepper.next_step() for _ in range(3)] == [[1, 5], [1, 1], [1, 7]]
 
 
 def test_a_long_prompt_does_not_stall_running_replies(stepper):

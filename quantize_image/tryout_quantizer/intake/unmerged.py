@@ -10,9 +10,8 @@ from tryout_quantizer.intake.documents import dump_object
 from tryout_quantizer.intake.model import Model
 from tryout_quantizer.intake.own_tokenizer import tokenizer_differences
 from tryout_quantizer.intake.tokenizer_files import has_tokenizer
+from tryout_quantizer.limits import LORA_RANKS
 from tryout_quantizer.tensors import StoredTensor
-
-LORA_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)  # what vLLM's --max-lora-rank takes
 
 
 @dataclass(frozen=True)

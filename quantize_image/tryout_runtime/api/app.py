@@ -10,9 +10,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from tryout_runtime.api import lora
 from tryout_runtime.api.classification import classify
 from tryout_runtime.api.exchange import error_body, read_body
 from tryout_runtime.api.generation import chat, complete
+from tryout_runtime.api.metrics import metrics
 from tryout_runtime.api.prompts import check_vocabulary, source_of
 from tryout_runtime.api.schemas import DetokenizeBody, TokenizeBody
 from tryout_runtime.errors import RequestError
@@ -34,6 +36,11 @@ def create_app(service: Service) -> Starlette:
         ("POST", "/tokenize", tokenize),
         ("POST", "/detokenize", detokenize),
     ]
+    if service.updates_adapters:
+        routes += [
+            ("POST", "/v1/load_lora_adapter", lora.load),
+            ("POST", "/v1/unload_lora_adapter", lora.unload),
+        ]
     return Starlette(
         routes=[Route(path, partial(handler, service), methods=[method]) for method, path, handler in routes],
         exception_handlers=dict.fromkeys([RequestError, HTTPException, ClientDisconnect, Exception], refuse),
@@ -61,16 +68,14 @@ async def health(service: Service, request: Request) -> Response:
 
 async def list_models(service: Service, request: Request) -> Response:
     card = {"object": "model", "created": int(time.time()), "owned_by": "tryout"}
-    cards = [{"id": name, **card, "max_model_len": service.max_model_len} for name in service.names]
+    cards = [
+        {"id": name, **card, "max_model_len": service.max_model_len, "parent": None} for name in service.names
+    ]
+    cards += [
+        {"id": name, **card, "max_model_len": None, "parent": service.name, "root": path}
+        for name, path in service.adapters.paths.items()
+    ]
     return JSONResponse({"object": "list", "data": cards})
-
-
-async def metrics(service: Service, request: Request) -> Response:
-    scheduler = service.scheduler
-    with scheduler.changed:
-        gauges = {"running": len(scheduler.running), "waiting": len(scheduler.waiting)}
-    lines = [f"vllm:num_requests_{state} {count}\n" for state, count in gauges.items()]
-    return Response("".join(lines), media_type="text/plain; version=0.0.4")
 
 
 async def tokenize(service: Service, request: Request) -> Response:

@@ -35,7 +35,7 @@ async def read_body(request: Request, service: Service, schema: type[AnyBody]) -
             f"{'.'.join(map(str, fault['loc'])) or 'body'}: {fault['msg']}" for fault in faults
         )
         raise RequestError(message, next(map(str, faults[0]["loc"]), None)) from error
-    if body.model and body.model not in service.names:
+    if body.model and body.model not in service.names and body.model not in service.adapters.paths:
         raise RequestError(f"The model `{body.model}` does not exist.", "model", status=404)
     return body
 

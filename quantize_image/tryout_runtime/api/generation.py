@@ -50,18 +50,33 @@ async def generate(
 ) -> Response:
     if body.stream_options and not body.stream:
         raise RequestError("stream_options needs stream: true.", "stream_options")
+    adapter = await service.adapters.named(name) if (name := adapter_name(service, body)) else None
     exchange = Exchange(request, service)
     jobs = []
     scored = isinstance(body, CompletionBody) and body.echo and body.logprobs is not None
     for index, prompt in enumerate(prompts):
         sampling = sampling_of(service, body, len(prompt))
         replies = [Reply(index * body.n + i, prompt, sampling, service.tokenizer) for i in range(body.n)]
-        jobs.append(Job(index, prompt, exchange.emit, replies, stream=body.stream, scores_prompt=scored))
+        jobs.append(
+            Job(
+                index,
+                prompt,
+                exchange.emit,
+                replies,
+                stream=body.stream,
+                scores_prompt=scored,
+                adapter=adapter,
+            )
+        )
     writer = writer_for(service, body, prompts)
     deltas = cast(AsyncIterator[Delta], exchange.start(jobs))
     if body.stream:
         return StreamingResponse(server_sent_events(writer.chunks(deltas)), media_type="text/event-stream")
     return JSONResponse(await writer.whole(deltas))
+
+
+def adapter_name(service: Service, body: Generation) -> str | None:
+    return None if body.model in service.names else body.model
 
 
 def writer_for(service: Service, body: Generation, prompts: list[list[int]]) -> Writer:
@@ -75,7 +90,8 @@ def writer_for(service: Service, body: Generation, prompts: list[list[int]]) -> 
         splitters = [ThinkingSplitter(service.reasoning_parser, ending) for _ in range(body.n)]
         if not body.include_reasoning:  # these would give it away
             logprobs, body.return_token_ids = None, False
-    return Writer(service.name, body, prompts, logprobs=logprobs, echoes=echoes, splitters=splitters)
+    name = adapter_name(service, body) or service.name
+    return Writer(name, body, prompts, logprobs=logprobs, echoes=echoes, splitters=splitters)
 
 
 def rivals_of(body: Generation) -> int | None:

@@ -149,3 +149,12 @@ class TokenizeBody(Encoded, Conversation):
 
 class DetokenizeBody(Body):
     tokens: TokenIds
+
+
+class UnloadAdapterBody(Body):
+    lora_name: str = Field(min_length=1)
+
+
+class LoadAdapterBody(UnloadAdapterBody):
+    lora_path: str = Field(min_length=1)
+    load_inplace: bool = False

@@ -6,6 +6,7 @@ from typing import Any
 
 from tryout_runtime.engine.likelihood import Likelihood, likelihood_of
 from tryout_runtime.engine.reply import Delta, Reply
+from tryout_runtime.model.adapter import Adapter
 from tryout_runtime.model.interface import Logits, Segment
 
 
@@ -36,6 +37,7 @@ class Job:
     cache: Any = None
     position: int = 0
     scores_prompt: bool = False
+    adapter: Adapter | None = None
 
     @property
     def width(self) -> int:
@@ -50,10 +52,18 @@ class Job:
         if not self.prompt_left:
             self.position += 1
             tokens = [reply.tokens[-1] for reply in self.replies]
-            return Segment(self.cache, tokens, start, replies=[reply.index for reply in self.replies])
+            replies = [reply.index for reply in self.replies]
+            return Segment(self.cache, tokens, start, replies=replies, adapter=self.adapter)
         self.position += min(self.prompt_left, prompt_budget)
         tokens = self.prompt[start : self.position]
-        return Segment(self.cache, tokens, start, ends_prompt=not self.prompt_left, scored=self.scores_prompt)
+        return Segment(
+            self.cache,
+            tokens,
+            start,
+            ends_prompt=not self.prompt_left,
+            scored=self.scores_prompt,
+            adapter=self.adapter,
+        )
 
     def accept(self, logits: Logits) -> None:
         """Take a row of logits for each reply, or the prompt's one row, which they all start from."""

@@ -6,6 +6,7 @@ from collections import deque
 
 import numpy as np
 
+from tryout_runtime.engine.counts import Counts
 from tryout_runtime.engine.jobs import Done, Job
 from tryout_runtime.errors import RequestError
 from tryout_runtime.model.cores import CoreShare
@@ -18,12 +19,16 @@ PROMPT_TOKENS_PER_STEP = 256
 
 
 class Scheduler:
-    def __init__(self, model: Model, cores: CoreShare, *, max_running: int, max_held: int) -> None:
+    def __init__(
+        self, model: Model, cores: CoreShare, *, max_running: int, max_held: int, max_adapters: int = 0
+    ) -> None:
         self.model, self.cores = model, cores
         self.max_running, self.max_held = max_running, max_held
+        self.max_adapters = max_adapters  # in one batch
+        self.counts = Counts()
         self.waiting: deque[Job] = deque()
         self.running: list[Job] = []
-        self.changed = threading.Condition()  # guards both lists
+        self.changed = threading.Condition()  # guards both lists, and the counts
         threading.Thread(target=self.run, name="scheduler", daemon=True).start()
 
     def submit(self, jobs: list[Job]) -> None:
@@ -63,12 +68,22 @@ class Scheduler:
         self.running = [job for job in self.running if not job.abandoned]
         room = self.max_running - sum(job.width for job in self.running)
         backlog = sum(job.prompt_left for job in self.running)
+        adapters, passed_over = {job.adapter for job in self.running if job.adapter}, []
         while self.waiting and self.waiting[0].width <= room and backlog < PROMPT_TOKENS_PER_STEP:
             job = self.waiting.popleft()
+            if job.adapter:
+                # As in vLLM, it waits for a slot, and those behind it do not wait with it.
+                if job.adapter not in adapters and len(adapters) >= self.max_adapters:
+                    passed_over.append(job)
+                    continue
+                adapters.add(job.adapter)
             job.cache = self.model.new_cache()
             self.running.append(job)
             room -= job.width
             backlog += job.prompt_left
+        self.waiting.extendleft(reversed(passed_over))
+        if self.max_adapters:
+            self.counts.note_adapters([*self.running, *self.waiting])
         batch, budget = {}, PROMPT_TOKENS_PER_STEP
         for job in self.running:
             share = min(job.prompt_left, budget)
@@ -92,11 +107,15 @@ class Scheduler:
             try:
                 if not np.isfinite(own.max(axis=1)).all():
                     raise FloatingPointError("the model's output holds NaN or infinity")
+                replies = job.replies
                 job.accept(own)
             except Exception as error:
                 log.exception("A request failed")
                 self.finish(job, error)
             else:
+                if not job.prompt_left:
+                    with self.changed:
+                        self.counts.add_output(job, replies)
                 if not job.replies:
                     self.finish(job)
 

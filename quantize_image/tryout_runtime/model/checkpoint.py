@@ -10,6 +10,7 @@ from torch import Tensor
 
 from tryout_runtime.errors import LoadError
 from tryout_runtime.folder import read_json
+from tryout_runtime.model.adapter_slots import AdapterSlots
 from tryout_runtime.model.linear import Linear, make_linear
 from tryout_runtime.model.quantization import Scheme, Schemes, unpack
 
@@ -17,8 +18,15 @@ FLOATS = (torch.bfloat16, torch.float16, torch.float32)
 
 
 class Checkpoint:
-    def __init__(self, folder: Path, quantization: dict[str, Any] | None, *, round_to_half: bool) -> None:
-        self.round_to_half = round_to_half
+    def __init__(
+        self,
+        folder: Path,
+        quantization: dict[str, Any] | None,
+        *,
+        round_to_half: bool,
+        slots: AdapterSlots | None = None,
+    ) -> None:
+        self.round_to_half, self.slots = round_to_half, slots
         self.schemes = Schemes(quantization)
         self.unread: dict[str, Any] = {}  # tensor name -> its open shard
         for path in shard_paths(folder):
@@ -59,12 +67,15 @@ class Checkpoint:
             else:
                 part.copy_(self.take(f"{layer}.weight", *part.shape))
         biases = [self.vector(f"{layer}.bias", rows) for layer, rows in rows_by_layer.items() if bias]
-        return make_linear(
+        linear = make_linear(
             weight,
             torch.cat(biases) if bias else None,
             activations=scheme.activations if scheme else None,
             round_to_half=self.round_to_half,
         )
+        if self.slots and all(layer.startswith("model.layers.") for layer in rows_by_layer):
+            return self.slots.around(linear, rows_by_layer, columns)
+        return linear
 
     def dequantize(self, layer: str, scheme: Scheme, out: Tensor) -> None:
         rows, columns = out.shape

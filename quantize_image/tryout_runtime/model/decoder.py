@@ -64,6 +64,7 @@ class Layer:
 class Decoder:
     def __init__(self, architecture: Architecture, checkpoint: Checkpoint) -> None:
         self.architecture, self.traits = architecture, architecture.traits
+        self.slots = checkpoint.slots
         self.embeddings = checkpoint.take(
             "model.embed_tokens.weight", self.traits.vocab_size, architecture.width
         )
@@ -88,6 +89,8 @@ class Decoder:
 
     @torch.inference_mode()
     def forward(self, segments: list[Segment]) -> Logits:
+        if self.slots:
+            self.slots.select([segment.adapter for segment in segments for _ in segment.tokens])
         cos, sin = self.rotary.at(torch.cat([segment.cache.extend(segment) for segment in segments]))
         hidden = self.embeddings[[token for segment in segments for token in segment.tokens]].float()
         for layer in self.layers:

@@ -6,6 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from tryout_runtime.model.adapter import Adapter
+
 Logits = NDArray[np.float32]
 
 
@@ -27,6 +29,7 @@ class Segment:
     replies: list[int] | None = None  # whose token each one is; None for a piece of the prompt
     ends_prompt: bool = False
     scored: bool = False  # every token of this piece of the prompt needs logits
+    adapter: Adapter | None = None
 
     @property
     def outputs(self) -> int:
