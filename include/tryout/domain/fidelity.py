@@ -24,6 +24,9 @@ class Fidelity(BaseModel):
     score_agreement: float | None = Field(default=None, description="Reward models only; 1 is perfect.")
     perplexity: float | None = Field(default=None, description="Before quantization; lower is better.")
     base_perplexity: float | None = Field(default=None, description="The same for a merged adapter's base.")
+    measured_on: str | None = Field(
+        default=None, description="For a shared adapter, the base that has these."
+    )
 
     @computed_field(description="Set when an adapter's perplexity is far worse than its base's.")
     def warning(self) -> str | None:
@@ -40,6 +43,8 @@ class Fidelity(BaseModel):
         if self.mean_kl is None:
             return f"score agreement {self.score_agreement:.4f}"
         words = f"mean KL {self.mean_kl:.2g}, top-1 agreement {self.top1_agreement:.1%}"
+        if self.measured_on:
+            return f"its base's ({self.measured_on}): {words}"
         words += f", perplexity {self.perplexity:,.1f}" if self.perplexity else ""
         return words + (f" (its base's {self.base_perplexity:,.1f})" if self.base_perplexity else "")
 
