@@ -17,6 +17,7 @@ from tryout.hosting.kinds import goes_through, hosting_of
 from tryout.registry import aliases, attempts, submission_log, submissions
 from tryout.registry.records import get_record
 from tryout.services import Job, Services
+from tryout.workflows.suite_rules import objection_to_baseline, objection_to_suite
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,9 @@ def check_fields(services: Services, kind: SubmissionType, fields: object) -> Re
         partial(_objection_to, services),
         partial(aliases.id_of, services.registry),
         default_hosting=settings.default_hosting,
+        default_suites=settings.default_suites,
+        objection_to_suite=partial(objection_to_suite, services.registry),
+        objection_to_baseline=partial(objection_to_baseline, services.registry),
     )
     request = parse_input(REQUESTS[kind], fields, rules)
     source = request.repository
