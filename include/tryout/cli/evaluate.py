@@ -8,7 +8,7 @@ import typer
 
 from tryout.cli import options
 from tryout.cli.evaluation_reports import finish
-from tryout.cli.output import JsonFlag
+from tryout.cli.output import JsonFlag, progress
 from tryout.domain.errors import RefusedError
 from tryout.domain.evaluation import results_of
 from tryout.domain.suites import BUILT_IN, ROOM_TO_FINISH
@@ -37,6 +37,9 @@ def evaluate(
             help=f"Exit 1 after this long. With --url, it limits a silence, and is {_PATIENCE} by default.",
         ),
     ] = None,
+    sampled: Annotated[
+        bool, typer.Option("--sampled", help="Ask with each submission's own sampling, not greedily.")
+    ] = False,
     as_json: JsonFlag = False,
     url: Annotated[str | None, _url_option(help="A server's base URL, which ends in /v1.")] = None,
     api_key: Annotated[str | None, _url_option(envvar="TRYOUT_API_KEY", help="Its bearer token.")] = None,
@@ -70,10 +73,16 @@ def evaluate(
                 raise RefusedError(f"--{name.replace('_', '-')} needs --url.")
         from tryout.cli.suites import evaluate_on_stack
 
-        results, quoted = evaluate_on_stack(suite, targets, against, timeout, judge)
+        results, quoted = evaluate_on_stack(suite, targets, against, timeout, judge, sampled)
+        if count := max(result.open_ended for result in results):
+            progress(
+                f"Open-ended items, {count:,} here, are in no score. To rank by them: tryout judge {suite}"
+            )
         finish(results, as_json, quoted)
         return
 
+    if sampled:
+        raise RefusedError("--sampled uses a submission's parameters, so it cannot go with --url.")
     from tryout.cli.evaluate_url import Asking, evaluate_at, judge_for, read
 
     asking = Asking(

@@ -126,6 +126,7 @@ def compare(outcomes: Outcomes, baseline: Outcomes, alpha: float = ALPHA) -> Com
         if (p_value := sign_test(len(gained), len(lost))) <= alpha:
             verdict = "better" if difference > 0 else "worse"
         else:
+            lower, upper = min(lower, 0.0), max(upper, 0.0)  # the exact test is a little more careful
             more_items = items_to_settle(len(gained), len(lost), len(pairs), alpha)
     return Comparison(
         verdict=verdict,

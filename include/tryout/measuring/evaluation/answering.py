@@ -29,6 +29,7 @@ def answer_suite(
         lambda arrived: keep([_answer(number, found) for number, found in arrived]),
         concurrency,
         patience,
+        known_good=next((number for number in range(len(items)) if number in done), None),
     )
 
 

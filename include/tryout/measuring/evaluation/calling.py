@@ -29,14 +29,20 @@ class ServerDownError(TransientError):
 
 
 def call_all(
-    numbers: Sequence[int], call: Call[T], keep: Keep[T], concurrency: int, patience: float | None = None
+    numbers: Sequence[int],
+    call: Call[T],
+    keep: Keep[T],
+    concurrency: int,
+    patience: float | None = None,
+    known_good: int | None = None,
 ) -> None:
     """`keep` runs in a thread, one call at a time, with all that has arrived since its last.
 
     `patience` limits the server's silence and not each call, which may wait long in a slow server's queue.
+    `known_good` worked in an earlier run, which may have left only the numbers that never will.
     """
     if numbers:
-        asyncio.run(_Calls(numbers, call, keep, patience).run(concurrency))
+        asyncio.run(_Calls(numbers, call, keep, patience, known_good).run(concurrency))
 
 
 @dataclass
@@ -45,11 +51,11 @@ class _Calls(Generic[T]):
     call: Call[T]
     keep: Keep[T]
     patience: float | None
+    last_good: int | None
     arrived: list[tuple[int, T | InferenceError]] = field(default_factory=list)
     news: asyncio.Event = field(default_factory=asyncio.Event)
     successes: int = 0
     failures_in_a_row: int = 0
-    last_good: int | None = None
 
     async def run(self, concurrency: int) -> None:
         calling = asyncio.create_task(self._call_all(concurrency))

@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from types import MappingProxyType
 
 from tryout.clients.inference import Asker, Http
@@ -14,10 +14,6 @@ from tryout.measuring.evaluation.scorers import SCORERS
 
 CPU_SECONDS = 1.0  # for one reply
 _JUDGE_CONCURRENCY = 32
-
-
-class _OutOfTimeError(Exception):
-    pass
 
 
 def needs_judge(items: Sequence[Item]) -> bool:
@@ -38,23 +34,27 @@ def grade_suite(
     if judge is None and needs_judge(items):
         raise RefusedError("This suite has items that a judge must score. Name one with --judge.")
     outcomes: list[Outcome] = []
-    for_the_judge, overruns = [], 0
+    judged: list[int] = []
+    for_the_judge: list[int] = []
+    overruns = 0
     for number, item in enumerate(items):
         answer = answers.get(number)
         if item.scorer is None:
             outcome = Outcome.OPEN
         elif answer is None or answer.ending != "finished":
             outcome = Outcome.CUT_OFF if answer and answer.ending == "cut_off" else Outcome.ERROR
+        elif item.scorer == JUDGE and not answer.text.strip():
+            outcome = Outcome.FAILED  # a judge might find that it breaks no rule
         elif item.scorer == JUDGE:
-            if not (outcome := earlier.get(number, Outcome.UNREADABLE)).is_scored:
-                for_the_judge.append(number)
+            outcome = earlier.get(number, Outcome.UNREADABLE)
+            (judged if outcome.is_scored else for_the_judge).append(number)
         else:
             # Each overrun shortens the limit, or one bad pattern in every item would hold a worker for hours.
             outcome = _by_rule(item, answer.text, CPU_SECONDS * max(0.5**overruns, 0.02))
             overruns += outcome is Outcome.UNREADABLE
         outcomes.append(outcome)
     if judge:
-        for number, outcome in _by_judge(items, answers, for_the_judge, judge, keep).items():
+        for number, outcome in _by_judge(items, answers, for_the_judge, judged, judge, keep).items():
             outcomes[number] = outcome
     return outcomes
 
@@ -62,22 +62,21 @@ def grade_suite(
 def _by_rule(item: Item, reply: str, seconds: float) -> Outcome:
     scorer = SCORERS[str(item.scorer)]
     try:
-        with _cpu_limit(seconds if scorer.may_hang else None):
+        with _cpu_limit(seconds) if scorer.is_guarded else nullcontext():
             passed = any(scorer.passes(reply, expected, item) for expected in item.expected)
-    except (_OutOfTimeError, RecursionError, ArithmeticError):
+    except Exception:
+        if not scorer.is_guarded:
+            raise
         return Outcome.UNREADABLE
     return Outcome.PASSED if passed else Outcome.FAILED
 
 
 @contextmanager
-def _cpu_limit(seconds: float | None) -> Iterator[None]:
+def _cpu_limit(seconds: float) -> Iterator[None]:
     """CPU time, so that a busy machine changes no score. Airflow's own timeouts use another timer."""
-    if seconds is None:
-        yield
-        return
 
     def stop(*_: object) -> None:
-        raise _OutOfTimeError
+        raise TimeoutError
 
     before = signal.signal(signal.SIGVTALRM, stop)
     signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
@@ -92,15 +91,14 @@ def _by_judge(
     items: Sequence[Item],
     answers: Mapping[int, Answer],
     numbers: Sequence[int],
+    judged: Sequence[int],
     judge: Asker,
     keep: Callable[[int, Outcome], None] | None,
 ) -> dict[int, Outcome]:
     verdicts = {}
 
     async def ask(http: Http, number: int) -> Outcome:
-        if not (reply := answers[number].text).strip():
-            return Outcome.FAILED  # a judge might find that it breaks no rule
-        return outcome_in(await judge(http, question_on(items[number], reply)))
+        return outcome_in(await judge(http, question_on(items[number], answers[number].text)))
 
     def note(arrived: list[tuple[int, Outcome | InferenceError]]) -> None:
         for number, found in arrived:
@@ -109,7 +107,7 @@ def _by_judge(
                 keep(number, verdicts[number])
 
     try:
-        call_all(numbers, ask, note, _JUDGE_CONCURRENCY)
+        call_all(numbers, ask, note, _JUDGE_CONCURRENCY, known_good=next(iter(judged), None))
     except ServerDownError as error:
         raise ServerDownError(f"The judge gives no verdicts: {error}") from None
     return verdicts

@@ -1,11 +1,14 @@
-"""Whether a reply is JSON that fits a schema. A `$ref` is never fetched.
-
-jsonschema takes a while to import, so suites with no schema go without.
-"""
+"""Whether a reply is JSON that fits a schema. A `$ref` is never fetched."""
 
 import json
 from functools import lru_cache
 from typing import Any, NoReturn
+
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.validators import validator_for
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
 
 _LONGEST_SCHEMA = 50_000
 _FENCE = "```"
@@ -13,8 +16,6 @@ _FENCE = "```"
 
 def as_schema(expected: Any) -> Any:
     """Read as a schema, `{"name": "Ada"}` would pass every reply, so it is taken for the value itself."""
-    from jsonschema import Draft202012Validator
-
     keywords = {"$schema", *Draft202012Validator.VALIDATORS}
     is_schema = isinstance(expected, dict) and (not expected or not keywords.isdisjoint(expected))
     return expected if is_schema else {"const": expected}
@@ -38,10 +39,6 @@ def _not_json(constant: str) -> NoReturn:
 
 @lru_cache(maxsize=256)
 def _validator(text: str) -> Any:
-    from jsonschema import Draft202012Validator
-    from jsonschema.validators import validator_for
-    from referencing import Registry
-
     schema = json.loads(text, parse_constant=_not_json)
     if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
         raise ValueError('write an object, such as {"type": "array"}')
@@ -50,11 +47,6 @@ def _validator(text: str) -> Any:
 
 
 def check_schema(text: str) -> None:
-    from jsonschema import SchemaError
-    from referencing import Registry, Resource
-    from referencing.exceptions import Unresolvable
-    from referencing.jsonschema import DRAFT202012
-
     if len(text) > _LONGEST_SCHEMA:
         raise ValueError(f"has a schema of over {_LONGEST_SCHEMA:,} characters")
     try:

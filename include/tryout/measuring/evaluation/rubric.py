@@ -23,9 +23,9 @@ _VERDICT = re.compile(
 def question_on(item: Item, reply: str) -> list[Message]:
     """The rubric comes after the reply, so that the last word is never the graded model's."""
     parts = [
-        f"Conversation: {_quoted([turn.model_dump() for turn in item.messages])}",
-        f"Reply: {_quoted(reply)}",
-        *(f"Reference answer: {_quoted(answer)}" for answer in item.expected),
+        f"Conversation: {quoted([turn.model_dump() for turn in item.messages])}",
+        f"Reply: {quoted(reply)}",
+        *(f"Reference answer: {quoted(answer)}" for answer in item.expected),
         f"Rubric: {item.rubric or _DEFAULT_RUBRIC}",
         "Does the reply meet the rubric? Answer with one word, PASS or FAIL.",
     ]
@@ -35,7 +35,7 @@ def question_on(item: Item, reply: str) -> list[Message]:
     ]
 
 
-def _quoted(value: object) -> str:
+def quoted(value: object) -> str:
     return _CONTROL_TOKEN.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value, ensure_ascii=False))
 
 

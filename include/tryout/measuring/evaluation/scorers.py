@@ -19,7 +19,7 @@ _LONGEST_PATTERN = 1000
 class Scorer:
     passes: Callable[[str, str, Item], bool]  # the reply, and the expected answer
     check: Callable[[str], None] = lambda _: None  # raises ValueError at an answer that it cannot use
-    may_hang: bool = False  # it runs under a limit of CPU time
+    is_guarded: bool = False  # it applies a user's pattern or schema, which may fail or never end
 
 
 def _match(reply: str, expected: str, item: Item) -> bool:
@@ -76,8 +76,8 @@ def _check_letter(expected: str) -> None:
 SCORERS = {
     "match": Scorer(_match),
     "exact": Scorer(_exact),
-    "regex": Scorer(_regex, _check_pattern, may_hang=True),
+    "regex": Scorer(_regex, _check_pattern, is_guarded=True),
     "number": Scorer(_number, _check_number),
     "choice": Scorer(_choice, _check_letter),
-    "json": Scorer(_json, check_schema, may_hang=True),
+    "json": Scorer(_json, check_schema, is_guarded=True),
 }

@@ -64,6 +64,8 @@ def _check(item: Item) -> None:
         raise ValueError("has a tolerance below 0, or with no end")
     if item.scorer is not None and item.scorer != JUDGE and item.scorer not in SCORERS:
         raise ValueError(f"has the unknown scorer {item.scorer[:40]!r}")
+    if item.choices and any(ascii_uppercase.find(one) >= len(item.choices) for one in item.expected):
+        raise ValueError(f"expects {max(item.expected)[:40]}, but has only {len(item.choices)} choices")
     if not all(map(str.strip, item.expected)):
         raise ValueError("has an empty answer, which every reply would hold")
     if item.scorer and not (item.expected or (item.scorer == JUDGE and item.rubric)):

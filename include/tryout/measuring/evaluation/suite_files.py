@@ -53,7 +53,7 @@ def read_suite(data: bytes, name: str, scorer: str | None = None) -> Reading:
             scorer = scorer and scorer_named(scorer)
         records = list(islice(records_in(decode(data), name), MOST_ITEMS + 1))
         _check_count(len(records))
-        rows = _merged(map(_row, records))
+        rows = _merged(_row(record, scorer) for record in records)
         notes = [*_column_notes(records), *_settle_examples(rows, scorer), *_settle_indexes(rows)]
         if len(rows) < len(records):
             notes.append(f"The {len(records):,} rows have {len(rows):,} prompts, and each is asked once.")
@@ -79,7 +79,7 @@ def _check_count(count: int) -> None:
         raise ValueError(_TOO_MANY if count else "it has no items")
 
 
-def _row(record: Record) -> _Row:
+def _row(record: Record, scorer: str | None) -> _Row:
     found = {meaning: record.cells[name] for meaning, name in meanings_of(tuple(record.cells)).items()}
     cells = {meaning: cell for meaning, cell in found.items() if not is_blank(cell)}
     with at(record.place):
@@ -91,10 +91,13 @@ def _row(record: Record) -> _Row:
             for meaning in cells.keys() & {"prompt", "chosen", "completion"}:
                 if is_conversation(turns := written_out(cells[meaning])) and "role" in turns[0]:
                     cells[meaning] = turns
-            # "[1, 2]" is more likely one answer than two.
+            # "[1, 2]" is more likely one answer than two, and a pattern has brackets of its own.
             listed = written_out(cells.get("expected"))
-            if isinstance(listed, list) and listed and all(isinstance(one, str) for one in listed):
+            is_list = isinstance(listed, list) and all(isinstance(one, str) for one in listed)
+            if is_list and (scorer_named(cells["scorer"]) if "scorer" in cells else scorer) != "regex":
                 cells["expected"] = listed
+                if not listed and not (scorer or "scorer" in cells):
+                    del cells["expected"]
         turns, example = conversation_in(cells)
     return _Row(record.place, cells, turns, [example] if example else [])
 
