@@ -16,6 +16,8 @@ class Limits:
     pending: int = maxsize
     idle: timedelta | None = None  # None: nobody sleeps
     always_awake: tuple[str, ...] = ()  # ids and aliases
+    idle_without_callers: timedelta | None = None  # None: the same
+    measuring_wait: timedelta = timedelta(0)
 
 
 NO_LIMITS = Limits(maxsize, maxsize)
@@ -30,7 +32,7 @@ class Lease:
     gpus: int
     is_twin: bool = False
     is_leaving: bool = False  # its holder is over, and its service is not yet confirmed gone
-    is_fixed: bool = False  # pinned or needed, so it is never retired to make room
+    is_fixed: bool = False  # pinned or needed, so it neither sleeps nor is retired to make room
 
 
 class Allocation(BaseModel):
@@ -59,12 +61,13 @@ class Queue:
     stuck: dict[int, str]  # those that are passed over, and why
     free: int
     coming: int  # held by twins and by services on their way out
+    expected: int = 0  # by models that have yet to join the queue, and so kept from twins
 
     def grantable(self) -> list[Lease]:
         """Nobody overtakes, or small requests would starve a large one."""
         granted, free = [], self.free
         for lease in self.line:
-            if lease.gpus > free:
+            if lease.gpus > free - self.expected * lease.is_twin:
                 break
             granted.append(lease)
             free -= lease.gpus

@@ -41,6 +41,7 @@ class Contender:
     pinned: bool = False
     risk: Risk | None = None  # as last seen
     risk_since: datetime | None = None
+    asleep: bool = False  # it keeps its place, and is not retired
 
     @property
     def battling(self) -> bool:
@@ -57,10 +58,11 @@ def risk_of(contender: Contender, everyone: Sequence[Contender], policy: Policy)
 
 def choose_retirees(everyone: Sequence[Contender], policy: Policy, now: datetime) -> dict[str, str]:
     """Each one's reason, with the numbers behind it. The weakest come first."""
-    battling = sum(contender.battling for contender in everyone)
-    chatting = sum(contender.group is not None for contender in everyone)
+    awake = [contender for contender in everyone if not contender.asleep]
+    battling = sum(contender.battling for contender in awake)
+    chatting = sum(contender.group is not None for contender in awake)
     reasons = {}
-    for contender in sorted(everyone, key=lambda contender: contender.rating):
+    for contender in sorted(awake, key=lambda contender: contender.rating):
         # The last two that battle stay. So do the last two of all, or a broken judge could empty the arena.
         is_among_last = contender.group and (battling if contender.battling else chatting) <= FEWEST_LEFT
         if contender.pinned or contender.needed or is_among_last:

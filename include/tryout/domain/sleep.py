@@ -19,14 +19,23 @@ class Holder:
     lease: Lease
     deployed_at: datetime
     used_at: datetime  # the end of its last request or measurement, or else when it was deployed
-    is_busy: bool = False  # with a request, or with measurements that run or are to come
+    in_flight: bool = False
+    has_work: bool = False  # measurements that run or are to come, or an adapter on its way
+    has_callers: bool = True  # others than Tryout's checks and measurements
     quick_returns: int = 0
 
+    @property
+    def is_busy(self) -> bool:
+        return self.in_flight or self.has_work
 
-def idle_from(holder: Holder, idle: timedelta) -> datetime:
+
+def _may_sleep(holder: Holder, limits: Limits, now: datetime) -> bool:
     """Each quick return doubles the time that a model stays, so that two cannot keep evicting each other."""
+    if limits.idle is None or holder.is_busy or holder.lease.is_fixed:
+        return False
+    idle = limits.idle if holder.has_callers else limits.idle_without_callers or limits.idle
     stay: timedelta = idle * 2 ** min(holder.quick_returns, _MOST_DOUBLINGS)
-    return max(holder.used_at + idle, holder.deployed_at + stay)
+    return max(holder.used_at + idle, holder.deployed_at + stay) <= now
 
 
 def count_quick_returns(sleeps: Sequence[timedelta], idle: timedelta) -> int:
@@ -44,10 +53,7 @@ def choose_sleepers(
     now: datetime,
 ) -> list[Holder]:
     """Those unused longest, and none whose going lets nobody in. An owner's share is made room in too."""
-    if (idle := limits.idle) is None:
-        return []
-    may_sleep = [h for h in holders if not (h.is_busy or h.lease.is_fixed) and idle_from(h, idle) <= now]
-    may_sleep.sort(key=lambda holder: holder.used_at)
+    may_sleep = sorted((h for h in holders if _may_sleep(h, limits, now)), key=lambda holder: holder.used_at)
     staying = [lease for lease in held if not (lease.is_twin or lease.is_leaving)]
     submissions = [lease for lease in waiting if not lease.is_twin]
 
@@ -75,7 +81,11 @@ def choose_to_bench(
     def turn_began(holder: Holder) -> datetime:
         return max(holder.deployed_at, benched.get(holder.submission_id, holder.deployed_at))
 
-    over = [holder for holder in holders if not holder.lease.is_fixed and turn_began(holder) + turn <= now]
+    over = [
+        holder
+        for holder in holders
+        if not (holder.lease.is_fixed or holder.has_work) and turn_began(holder) + turn <= now
+    ]
     return min(over, key=turn_began, default=None)
 
 

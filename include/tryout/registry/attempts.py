@@ -8,13 +8,21 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from tryout.domain.errors import Party, PermanentError
-from tryout.domain.lifecycle import Run, Stage, Status
+from tryout.domain.lifecycle import WAKE_DAG, Run, Stage, Status
 from tryout.domain.names import Attempt
 from tryout.domain.record import Failure
 from tryout.registry.alias_holds import settle_rollbacks
 from tryout.registry.arena_totals import enter_arena
 from tryout.registry.database import Registry
-from tryout.registry.rows import finish_stages, is_running, move, pending_row, quotable, submission_row
+from tryout.registry.rows import (
+    finish_stages,
+    is_running,
+    move,
+    pending_row,
+    quotable,
+    set_asleep,
+    submission_row,
+)
 from tryout.registry.submission_log import add_line
 from tryout.registry.tables import AttemptRow, StageRow
 
@@ -98,12 +106,16 @@ def mark_deployed(registry: Registry, attempt: Attempt, service_url: str | None)
             raise PermanentError("The model has not passed the stress check, so it cannot be deployed.")
         move(row, Status.DEPLOYED, row.attempts[-1].actor, "It passed the stress check.")
         row.service_url = service_url
-        enter_arena(session, row)
+        if row.attempts[-1].dag_id != WAKE_DAG:  # or a model that often sleeps would never end its trial
+            enter_arena(session, row)
         settle_rollbacks(session, row)
 
 
 def mark_failed(registry: Registry, attempt: Attempt, fallback_reason: str, remark: str = "") -> None:
-    """The reason is the error of the stage that was under way, if a step lived to note one."""
+    """The reason is the error of the stage that was under way, if a step lived to note one.
+
+    A sleeper sleeps on.
+    """
     with registry.writing() as session:
         row = submission_row(session, attempt.submission_id)
         if is_running(row, attempt):
@@ -114,6 +126,10 @@ def mark_failed(registry: Registry, attempt: Attempt, fallback_reason: str, rema
                 reason=f"{stage.error}\n{quotable(remark)}".strip(),
                 must_act="author" if stage.must_act == "author" else "operator",
             )
-            row.failure = failure.model_dump(mode="json")
-            move(row, Status.FAILED, row.attempts[-1].actor, f"{failure.stage}: {failure.reason}")
+            actor, reason = row.attempts[-1].actor, f"{failure.stage}: {failure.reason}"
+            if row.asleep:
+                set_asleep(row, True, actor, f"It could not be woken. {reason}")
+            else:
+                row.failure = failure.model_dump(mode="json")
+                move(row, Status.FAILED, actor, reason)
             settle_rollbacks(session, row)

@@ -4,7 +4,8 @@ A request counts only while its holder is wanted. A grant counts until it is rel
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import timedelta
 
 from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session, joinedload
@@ -17,7 +18,7 @@ from tryout.registry.alias_holds import targets
 from tryout.registry.database import Registry
 from tryout.registry.measurements import running_row
 from tryout.registry.rows import dependants, move, pending_row, submission_row
-from tryout.registry.tables import LeaseRow, now
+from tryout.registry.tables import LeaseRow, NeedRow, SubmissionRow, now
 
 _EVICTED = (
     "Submissions were waiting for GPUs, and it was the weakest unpinned model past its trial. "
@@ -94,6 +95,28 @@ def release(registry: Registry, lease_ids: Collection[int]) -> None:
             session.execute(rows.values(released_at=now()))
 
 
+def submissions_wait(registry: Registry) -> bool:
+    with registry.reading() as session:
+        return not all(lease.is_twin for lease in snapshot(session, registry.limits).waiting)
+
+
+def is_shut_out(registry: Registry, submission_id: str) -> bool:
+    """Whether it waits for more GPUs than all that could come free."""
+    with registry.reading() as session:
+        seen = snapshot(session, registry.limits)
+    reachable = registry.limits.gpus - sum(lease.gpus for lease in seen.held if lease.is_fixed)
+    return any(row.submission_id == submission_id and row.gpus > reachable for row in seen.waiting.values())
+
+
+def has_stood_still(registry: Registry, span: timedelta) -> bool:
+    """Whether a submission has waited so long, with no grant meanwhile. A sleeper's wait does not count."""
+    with registry.reading() as session:
+        rows = snapshot(session, registry.limits).waiting.values()
+        asked = [row.requested_at for row in rows if row.twin_of is None and not row.submission.asleep]
+        granted = session.scalar(select(func.max(LeaseRow.granted_at)).filter_by(twin_of=None))
+    return bool(asked) and max(min(asked), granted or min(asked)) <= now() - span
+
+
 def is_short(registry: Registry) -> bool:
     with registry.reading() as session:
         queue = snapshot(session, registry.limits).queue
@@ -105,7 +128,7 @@ def make_room(
 ) -> dict[str, str]:
     """Give each one's reason. In one transaction, so that two callers never make the same room twice."""
     with registry.writing() as session:
-        seen = snapshot(session, registry.limits)
+        seen, spared = snapshot(session, registry.limits), {*spared, *dependants(session)}
         figures = {
             lease: (totals.rating, totals.battles)
             for lease, row in seen.held.items()
@@ -115,8 +138,9 @@ def make_room(
             if totals.battles - totals.battles_when_deployed >= min_battles
         }
         weakest_first = sorted(figures, key=figures.__getitem__)
+        newcomers = [lease for lease, row in seen.waiting.items() if not row.submission.asleep]
         chosen = fewest_to_retire(
-            weakest_first, list(seen.waiting), list(seen.held), seen.last_served, registry.limits
+            weakest_first, newcomers, list(seen.held), seen.last_served, registry.limits
         )
         reasons = {seen.held[lease].submission_id: _EVICTED.format(*figures[lease]) for lease in chosen}
         for submission_id, reason in {} if dry_run else reasons.items():
@@ -125,7 +149,7 @@ def make_room(
 
 
 def snapshot(session: Session, limits: Limits) -> Snapshot:
-    needed = dependants(session).keys() | targets(session)
+    needed = _kept_awake(session, limits)
     rows = {_lease(row, needed): row for row in _open_rows(session)}
     held = {lease: row for lease, row in rows.items() if row.granted_at}
     waiting = {lease: row for lease, row in rows.items() if not (row.granted_at or lease.is_leaving)}
@@ -134,7 +158,34 @@ def snapshot(session: Session, limits: Limits) -> Snapshot:
         query = select(LeaseRow.owner, func.max(LeaseRow.granted_at)).filter_by(twin_of=None)
         query = query.where(LeaseRow.owner.in_({lease.owner for lease in waiting})).group_by(LeaseRow.owner)
         last_served = {owner: at.timestamp() for owner, at in session.execute(query) if at}
-    return Snapshot(held, waiting, last_served, line_up(list(waiting), list(held), last_served, limits))
+    queue = line_up(list(waiting), list(held), last_served, limits)
+    if limits.idle is not None and any(lease.is_twin for lease in waiting):
+        queue = replace(queue, expected=_on_their_way(session, rows.values()))
+    return Snapshot(held, waiting, last_served, queue)
+
+
+def _kept_awake(session: Session, limits: Limits) -> set[str]:
+    """A base sleeps with its adapters, so they keep it only if something keeps them."""
+    one = SubmissionRow
+    needs = session.execute(
+        select(NeedRow.needed_id, one.id, one.base_id, one.pinned_by)
+        .join(one, one.id == NeedRow.submission_id)
+        .where(one.status.in_([Status.PENDING, Status.DEPLOYED]))
+    ).all()
+    kept = {*targets(session), *limits.always_awake}
+    kept |= {needed for needed, _, base, _ in needs if needed != base or limits.idle is None}
+    return kept | {needed for needed, name, _, pinned_by in needs if pinned_by or name in kept}
+
+
+def _on_their_way(session: Session, rows: Collection[LeaseRow]) -> int:
+    """The pending models that have yet to ask for GPUs."""
+    asked = {(row.submission_id, row.attempt) for row in rows}
+    one = SubmissionRow
+    pending = select(one.id, one.attempt, one.model).filter_by(status=Status.PENDING, type="model")
+    return sum(
+        (name, attempt) not in asked and not (facts or {}).get("shared_base")
+        for name, attempt, facts in session.execute(pending)
+    )
 
 
 def _open_rows(session: Session) -> list[LeaseRow]:

@@ -17,6 +17,8 @@ from tryout.registry.database import Registry
 from tryout.registry.rows import submission_row, with_needs
 from tryout.registry.tables import SubmissionRow, now
 
+A_REQUEST = "a request"  # as the actor
+
 
 def wake(registry: Registry, submission_id: str, actor: str, reason: str) -> bool:
     """Say whether it serves. If not, it is on its way, and calling again only reads."""
