@@ -41,7 +41,8 @@ def note_requests(registry: Registry, ended: Mapping[str, Counts], in_flight: Co
     with registry.writing() as session:
         for submission_id in {*ended, *in_flight}:
             for used in with_needs(session, submission_id):
-                _touch(_last_use(session, used), submission_id in in_flight)
+                _touch(row := _last_use(session, used), submission_id in in_flight)
+                row.requested_at = row.used_at
         for submission_id, counts in ended.items():
             _add(session, submission_id, "routes", counts)
 
