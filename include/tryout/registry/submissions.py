@@ -1,6 +1,7 @@
 """A submission's beginning, and its retirement and return."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 
 from sqlalchemy import func, select
@@ -8,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from tryout.domain import names
 from tryout.domain.aliases import check_not_a_target
-from tryout.domain.errors import ConflictError, QueueFullError
+from tryout.domain.errors import ConflictError, QueueFullError, WakeFailedError
 from tryout.domain.lifecycle import (
     LEAVING,
     Run,
@@ -22,12 +23,13 @@ from tryout.domain.lifecycle import (
 from tryout.domain.names import Attempt
 from tryout.domain.sources import model_name
 from tryout.domain.submission import Request, needs_of, type_of
+from tryout.registry import wakes
 from tryout.registry.alias_holds import names_of
 from tryout.registry.attempts import attempt_of_run
 from tryout.registry.database import Registry
 from tryout.registry.labels import describe
 from tryout.registry.notices import Topic
-from tryout.registry.rows import dependants, move, quotable, submission_row
+from tryout.registry.rows import dependants, move, quotable, set_asleep, submission_row
 from tryout.registry.submission_log import add_line
 from tryout.registry.tables import AttemptRow, EventRow, NeedRow, NoticeRow, StageRow, SubmissionRow, now
 
@@ -120,7 +122,10 @@ def _check_needs(session: Session, row: SubmissionRow) -> None:
     An adapter brings its base back by itself.
     """
     for need in (need for need in row.needs if need.needed_id != row.base_id):
-        check_need_is_met(need.needed_id, Status(submission_row(session, need.needed_id).status))
+        if (needed := submission_row(session, need.needed_id)).asleep:
+            wakes.ask(session, needed, row.owner, f"{row.id} needs it.")
+        else:
+            check_need_is_met(needed.id, Status(needed.status))
 
 
 def _start_attempt(row: SubmissionRow, run: Run) -> None:
@@ -183,17 +188,21 @@ def deactivate(
 ) -> None:
     with registry.writing() as session:
         row = submission_row(session, submission_id)
-        if spare_pinned and row.pinned_by:
-            raise ConflictError(f"{submission_id} is pinned.")
-        if row.status != Status.INACTIVE:
+        if spare_pinned and (row.pinned_by or row.asleep):
+            raise ConflictError(f"{submission_id} is {'asleep' if row.asleep else 'pinned'}.")
+        if row.status != Status.INACTIVE or row.asleep:
             check_not_a_target(row.id, names_of(row))
             check_not_needed(row.id, dependants(session).get(row.id, []))
-            move(row, Status.INACTIVE, actor, reason)
+            set_asleep(row, False, actor, reason)
 
 
 def pin(registry: Registry, submission_id: str, admin: str | None) -> None:
     with registry.writing() as session:
-        submission_row(session, submission_id).pinned_by = admin
+        row = submission_row(session, submission_id)
+        row.pinned_by = admin
+        if admin and row.asleep:
+            with suppress(WakeFailedError):  # the pin must hold all the same
+                wakes.ask(session, row, admin, "It was pinned.")
 
 
 def source_is_wanted(registry: Registry, model_repo: str) -> bool:

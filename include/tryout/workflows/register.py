@@ -55,7 +55,7 @@ def check_fields(services: Services, kind: SubmissionType, fields: object) -> Re
 def _objection_to(services: Services, submission_id: str, role: Role) -> str | None:
     try:
         record = get_record(services.registry, submission_id)
-        if record.status != Status.DEPLOYED:
+        if record.status != Status.DEPLOYED and not record.asleep:
             return f"{submission_id} is {record.status}, not deployed"
         if record.is_reward_model != (role == "reward"):
             return f"{submission_id} is {'a' if record.is_reward_model else 'not a'} reward model"
