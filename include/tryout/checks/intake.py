@@ -17,6 +17,7 @@ from tryout.domain.submission import Submission
 from tryout.domain.vllm import DROPPED_ARCHITECTURES
 from tryout.settings import Settings
 from tryout_quantizer.errors import RateLimited, Refused, TransferFailed
+from tryout_quantizer.limits import LORA_RANKS
 from tryout_quantizer.plan import Limits, Plan, plan_quantization
 from tryout_quantizer.profiles import GROUP_SIZES
 from tryout_quantizer.stores.rate_limit import waiting_at_most
@@ -69,7 +70,8 @@ def _plan(
             s3_client=s3_client,
             limits=Limits(max_model_bytes=settings.max_model_bytes),
             allow_folder=folder is not None,
-            max_lora_rank=settings.max_lora_rank,
+            # A command that checks a folder does not know the server's limit.
+            max_lora_rank=LORA_RANKS[-1] if folder else settings.max_lora_rank,
         )
 
 

@@ -8,7 +8,7 @@ from tryout.clients.store import S3Document
 from tryout.domain.adapters import ENTRY_NAME, Entry
 from tryout.domain.errors import ConflictError, PermanentError
 from tryout.domain.export import Export
-from tryout.domain.lifecycle import Stage
+from tryout.domain.lifecycle import Status
 from tryout.domain.names import ATTEMPT_LABEL, MEASUREMENT_LABEL, SUBMISSION_LABEL
 from tryout.domain.record import Record
 from tryout.domain.vllm import lora_arguments
@@ -25,7 +25,6 @@ _MODEL_PATH, _ADAPTER_PATH = "/mnt/models", "/mnt/adapter"
 class SharedHosting(DedicatedHosting):
     """It is asked for replies as any model is. In the queue stage it waits for its base."""
 
-    stages = (Stage.QUANTIZE, Stage.FIDELITY, Stage.QUEUE, Stage.DEPLOY, Stage.STRESS)
     has_service = False
 
     def gpus_needed(self, record: Record, settings: Settings) -> int:
@@ -50,6 +49,8 @@ class SharedHosting(DedicatedHosting):
     def readiness(self, job: Job) -> Readiness:
         """A base in trouble may be restored, so only the adapter's own faults are final."""
         base = _base(job)
+        if base.unavailable and job.record.status == Status.DEPLOYED:  # or each would wait for it in turn
+            return Readiness(f"its base {base.submission_id} does not answer")
         if (url := (served := job.services.cluster.readiness(base.service_name)).url) is None:
             problem = f"its base {base.submission_id} is not ready: {served.detail}"
             return Readiness(problem, trouble=problem)

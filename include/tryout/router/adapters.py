@@ -191,7 +191,8 @@ class Adapters:
                 if manifest.artifact_key != entry.artifact_key:
                     raise Refused(f"{entry.artifact_uri} holds another adapter's files.")
             except Exception:
-                shutil.rmtree(adapter.folder, ignore_errors=True)
+                if not self.serves(entry.name):  # as a later attempt may have made it
+                    shutil.rmtree(adapter.folder, ignore_errors=True)
                 raise
 
     async def _hand_to_engine(self, adapter: _Adapter) -> None:

@@ -42,7 +42,11 @@ def base_serves(job: Job) -> bool:
     if base.status == Status.PENDING:
         return False
     if base.status != Status.DEPLOYED:
-        cause = f": {base.failure.stage}: {base.failure.reason}" if base.failure else "."
+        cause = (
+            f": {base.failure.stage}: {base.failure.reason}"
+            if base.failure
+            else f". {base.events[-1].reason}"
+        )
         kind = ModelError if base.failure and base.failure.must_act == "author" else PermanentError
         raise kind(f"Its base {base.submission_id} is {base.status}{cause}")
     wanted = base_facts(job.record.facts)
