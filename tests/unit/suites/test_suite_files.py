@@ -159,6 +159,11 @@ def test_choices_are_listed_and_named_by_letter_text_or_place():
     assert (prompt.startswith("Sky?\n\nA. red\nB. blue\n"), expected, scorer) == (True, ["B"], "choice")
 
 
+def test_a_category_has_one_spelling():
+    items = read("prompt,category\na,SUMS.\nb,Sums\nc,Sums\nd,sums ").items
+    assert {item.category for item in items} == {"Sums"}
+
+
 def test_it_says_how_it_read_the_file():
     assert read("id,Question,Answer,notes\n1,a,b,\n2,a,,x").notes == [
         "Columns used: question as prompt, answer as expected.",
@@ -194,6 +199,10 @@ def test_it_says_how_it_read_the_file():
         ("prompt,scorer\na,judge", "needs a rubric"),
         ("prompt,expected,scorer\na,many,number", "not one number"),
         ("prompt,expected,tolerance\na,1,-1", "has the tolerance '-1'"),
+        (
+            "prompt,expected,tolerance\na,1,#DIV/0!",
+            "line 2 has the spreadsheet error #DIV/0! as its tolerance",
+        ),
         ("prompt,pattern\na,b\nc,(", "line 3 has '(', which is not a regular expression"),
         (lines({"prompt": "a", "schema": {"type": "text"}}), "faulty schema ($.type"),
         (lines({"prompt": "a", "schema": {"pattern": "("}}), "faulty schema ($.pattern"),

@@ -29,7 +29,7 @@ _IMPLIED = {"rubric": JUDGE, "schema": "json", "pattern": "regex", "tolerance": 
 
 
 def scorer_named(text: str) -> str:
-    name = "_".join(text.lower().replace("-", " ").split())
+    name = "_".join(text.lower().replace("-", " ").rstrip(".").split())
     if (name := _SCORER_OF.get(name, name)) in (known := [*SCORERS, JUDGE]):
         return name
     hint = "".join(f"did you mean {guess}? " for guess in get_close_matches(name[:40], known, n=1))

@@ -46,18 +46,20 @@ def records_in(text: str, name: str) -> Iterator[Record]:
 
 
 def _csv_records(text: str) -> Iterator[Record]:
-    header: dict[str, str] = {}
+    header: list[str] = []
 
     def is_header(names: list[str]) -> bool:
         if not has_prompt(names):
             return False
         if twice := [name for name in meanings_of(tuple(names)).values() if names.count(name) > 1]:
             raise ValueError(f"its header has the column {twice[0]} twice")
-        header.update(dict.fromkeys(names, ""))
+        header.extend(names)
         return True
 
     for line, row in csv_rows(text, is_header, "a column named prompt or messages"):
-        yield Record(f"line {line}", header | row, is_text=True)
+        yield Record(f"line {line}", {name: row.get(name, "") for name in header}, is_text=True)
+        # One record is enough to show which columns are passed over, and a sheet can have thousands.
+        header[:] = meanings_of(tuple(header)).values()
 
 
 def _skip(text: str, start: int) -> int:
