@@ -12,7 +12,7 @@ from tryout.cli.output import JsonFlag, progress, say, say_json, say_table
 from tryout.clients.evaluating import wait_for_evaluations
 from tryout.domain.errors import RefusedError
 from tryout.domain.evaluation import Result
-from tryout.domain.evaluation_records import StoredSuite, check_suite_name
+from tryout.domain.evaluation_records import StoredSuite, check_name_is_free
 from tryout.domain.suites import Item
 
 app = typer.Typer()
@@ -39,7 +39,7 @@ def add(
     """Store a file of prompts, or a suite's next version. Example: tryout suite add support questions.csv"""
     from tryout.measuring.evaluation.suite_files import read_suite_file
 
-    check_suite_name(name)
+    check_name_is_free(name)
     say_reading(reading := read_suite_file(file, scorer))
     suite = connect().add_suite(name, reading.items)
     if as_json:

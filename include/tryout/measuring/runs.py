@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 
 from tryout.domain.errors import ConflictError, PermanentError, SupersededError
 from tryout.domain.lifecycle import Run, Status
-from tryout.domain.measurement import Measurement, State
+from tryout.domain.measurement import Measurement, State, first_run_id
 from tryout.domain.record import Record
 from tryout.measuring import kinds
 from tryout.registry import measurements
@@ -29,7 +29,14 @@ def check_measurable(record: Record, kind: str) -> None:
 
 
 def begin(services: Services, submission_id: str, kind: str, run: Run) -> Measurement:
-    check_measurable(authorized_record(services, submission_id, run.actor), kind)
+    record = get_record(services.registry, submission_id)
+    # Somebody else's adapter or rollback may have deployed it.
+    if (run.run_id, run.actor) != (
+        first_run_id(record.submission_id, record.attempt),
+        record.events[-1].actor,
+    ):
+        authorized_record(services, submission_id, run.actor)
+    check_measurable(record, kind)
     return measurements.begin(services.registry, submission_id, kind, run)
 
 

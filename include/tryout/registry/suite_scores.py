@@ -51,7 +51,8 @@ def score_on_record(evaluation: EvaluationRow) -> Score:
         if found.errors:
             said += f", with {found.errors:,} more not scored"
         if evaluation.baseline:
-            said += f"; {_AGAINST[evaluation.verdict]} {evaluation.baseline}"
+            relation = _AGAINST[evaluation.verdict] if evaluation.sequence else "waiting for its baseline,"
+            said += f"; {relation} {evaluation.baseline}"
     return Score(
         kind=EVALUATION,
         title=evaluation.suite,

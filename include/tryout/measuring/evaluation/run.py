@@ -2,8 +2,8 @@
 
 import hashlib
 import logging
+import time
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 from tryout.clients.inference import Http
 from tryout.domain.errors import PermanentError, SupersededError
@@ -27,6 +27,7 @@ from tryout.services import MeasuringJob, Services, authorized_record
 
 log = logging.getLogger(__name__)
 
+_SECONDS_BETWEEN_WRITES = 0.1  # the registry has one writer at a time, and the asking goes on meanwhile
 _SILENT_REPLIES = 3  # a server may be silent for as long as so many of the longest replies take
 
 
@@ -77,11 +78,16 @@ def _answer(job: MeasuringJob, work: Work, items: Sequence[Item]) -> None:
     log.info("%d of the %d items have a stored reply", len(done), len(items))
     target = deployed_target(job.services, work.submission_id)
     longest = max(item.max_tokens or ROOM_TO_FINISH for item in items) + target.output_tokens
+
+    def keep(answers: list[Answer]) -> None:
+        evaluations.keep_answers(registry, work, answers)
+        time.sleep(_SECONDS_BETWEEN_WRITES)
+
     try:
         answer_suite(
             items,
             item_asker(target, job.record, work.sampled),
-            partial(evaluations.keep_answers, registry, work),
+            keep,
             done,
             settings.evaluation_concurrency,
             _SILENT_REPLIES * time_for(longest, settings.chat_timeout_seconds),
