@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from tryout.domain.lifecycle import Status
     from tryout.domain.record import Record
     from tryout.domain.replies import Message
+    from tryout.measuring.evaluation.suite_files import read_suite_file
 
 __all__ = [
     "ForbiddenError",
@@ -43,6 +44,7 @@ __all__ = [
     "TryoutApi",
     "TryoutError",
     "connect",
+    "read_suite_file",
 ]
 
 _MODULES = {
@@ -52,6 +54,7 @@ _MODULES = {
     "Status": "domain.lifecycle",
     "TryoutApi": "clients.tryout_api",
     "connect": "cli.connection",
+    "read_suite_file": "measuring.evaluation.suite_files",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name

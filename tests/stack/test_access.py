@@ -10,10 +10,11 @@ import pytest
 
 from tests import direct
 from tests.embedded_stack import API
+from tests.evaluating import sums
 from tests.registries import deploy_in
 from tests.stack.side_server import side_server
 from tryout.domain.aliases import Promotion
-from tryout.registry import aliases
+from tryout.registry import aliases, suites
 
 pytestmark = pytest.mark.slow
 
@@ -27,17 +28,21 @@ LEAST_USER = {
         ),
         *("GET /leaderboard", "GET /leaderboard.csv", "GET /openapi.json", "GET /usage"),
         *("GET /aliases", f"GET {ALIAS}", f"GET {ALIAS}/history", "GET /models/{model}"),
+        *("GET /suites", "GET /suites/{suite}", f"GET {ONE}/evaluations"),
+        *("GET /evaluations", "GET /evaluations/results"),
     ],
     "other": [
         *(f"POST {path}" for path in ("/submissions", "/blends", "/functions", f"{ONE}/chat", "/doctor")),
         *("POST /chat/completions", "POST /completions", "POST /battles", "POST /battles/{battle_id}/vote"),
         "PUT /uploads/{upload_id}/{model_name}/{file_name}",
+        *("GET /suites/{suite}/items", f"GET {ONE}/replies"),
     ],
     "author": [
         *(f"POST {ONE}/{action}" for action in ("resubmit", "retry", "deactivate", "redeploy", "teardown")),
         *(f"GET {ONE}/{part}" for part in ("flagged", "preferences", "export")),
         *(f"POST {ONE}/measurements/{{kind}}", f"PATCH {ONE}"),
         *(f"PUT {ALIAS}", f"POST {ALIAS}/rollback", f"DELETE {ALIAS}/previous", f"DELETE {ALIAS}"),
+        *("PUT /suites/{suite}", f"POST {ONE}/evaluations"),
     ],
     "admin": [
         *(
@@ -82,7 +87,11 @@ def statuses(http, submission_id, routes=ROUTES, headers=None):
     for route in routes:
         method, path = route.split()
         path = re.sub(r"{\w+}", "safety", path.replace("{submission_id}", submission_id))
-        body = {f"PUT {ALIAS}": {"submission_id": submission_id}, f"PATCH {ONE}": {}}.get(route)
+        body = {
+            f"PUT {ALIAS}": {"submission_id": submission_id},
+            f"PATCH {ONE}": {},
+            f"POST {ONE}/evaluations": {"suite": "safety"},
+        }.get(route)
         found[route] = http.request(method, API + path, headers=headers, json=body).status_code
     return found
 
@@ -109,6 +118,7 @@ def test_the_table_has_every_route(stack):
 @pytest.mark.parametrize("user", USERS)
 def test_each_role_gets_its_routes_and_no_other(server, failed, user):
     give_the_author_an_alias(server)
+    suites.add(server.registry, "safety", sums(1), "author")
     found = statuses(server.logged_in(user), failed)
     refused = {route for route, least in ROUTES.items() if USERS.index(user) < USERS.index(least)}
     assert {route for route, status in found.items() if status == 403} == refused

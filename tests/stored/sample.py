@@ -10,6 +10,7 @@ from tryout.clients.airflow_api import new_run
 from tryout.domain.aliases import Promotion
 from tryout.domain.editing import Edit
 from tryout.domain.errors import PermanentError
+from tryout.domain.evaluation import score_of
 from tryout.domain.fidelity import Fidelity
 from tryout.domain.measurement import Kind
 from tryout.domain.profile import Point, Sweep, summarize
@@ -17,6 +18,7 @@ from tryout.domain.reconciliation import Finding, Report
 from tryout.domain.replies import Message
 from tryout.domain.safety import JudgedReply, Tally
 from tryout.domain.submission import Blend, Submission
+from tryout.domain.suites import Answer, Item, Outcome
 from tryout.domain.usage import Counts
 from tryout.domain.votes import Exchange
 from tryout.registry import (
@@ -24,6 +26,9 @@ from tryout.registry import (
     arena_totals,
     artifacts,
     attempts,
+    evaluation_requests,
+    evaluation_results,
+    evaluations,
     labels,
     leases,
     measurements,
@@ -32,16 +37,24 @@ from tryout.registry import (
     safety_samples,
     submission_log,
     submissions,
+    suites,
     teardowns,
     usage,
     votes,
 )
 from tryout.registry.preferences import preferences_of
 from tryout.registry.records import list_records
-from tryout.registry.tables import IdempotencyKeyRow, OpenBattleRow, ServiceKeyRow, SubscriberRow
+from tryout.registry.tables import (
+    IdempotencyKeyRow,
+    OpenBattleRow,
+    ReplyRow,
+    RubricVerdictRow,
+    ServiceKeyRow,
+    SubscriberRow,
+)
 
 _PROMPT = [Message(role="user", content="Un café, s'il vous plaît ☕")]
-_SHOWN_NOWHERE = (IdempotencyKeyRow, OpenBattleRow, ServiceKeyRow, SubscriberRow)
+_SHOWN_NOWHERE = (IdempotencyKeyRow, OpenBattleRow, ServiceKeyRow, SubscriberRow, ReplyRow, RubricVerdictRow)
 
 
 def fill(registry):
@@ -52,6 +65,7 @@ def fill(registry):
     finish(registry, blend)
     submissions.pin(registry, first, "admin")
     _measure(registry, first)
+    _evaluate(registry, first, second)
 
     cast(registry, series(first, second, won=2, lost=1))
     exchange = Exchange(prompt=_PROMPT, left="Voilà.", right="No.")
@@ -105,6 +119,9 @@ def contents(registry):
             "leaderboard": arena_totals.leaderboard(registry, None),
             "aliases": (found := aliases.list_aliases(registry)),
             "alias_moves": {alias.name: aliases.history(registry, alias.name) for alias in found},
+            "suites": (stored := suites.list_suites(registry)),
+            "items": {suite.name: suites.items_of(registry, suite.version) for suite in stored},
+            "evaluations": {name: evaluation_results.latest_of(registry, name) for name in ids},
             "reconcile": reconciliations.latest(registry),
             **{kind.__tablename__: rows_of(registry, kind.__table__) for kind in _SHOWN_NOWHERE},
         }
@@ -134,3 +151,18 @@ def _measure(registry, model):
     profiling = measurements.begin(registry, model, Kind.PROFILE, new_run("profile_model", "author"))
     point = Point.model_validate(dict.fromkeys(Point.model_fields, 1) | {"errors": ["timeout"]})
     measurements.mark_done(registry, profiling, summarize(model, Sweep(), [point], "finished", True, 1))
+
+
+def _evaluate(registry, model, baseline):
+    suite = suites.add(
+        registry, "cafe", [Item(messages=_PROMPT, expected=["Voilà"], scorer="match")], "author"
+    )
+    wanted, outcomes = evaluation_requests.Wanted(suite, baseline), [Outcome.PASSED]
+    _, runs = evaluation_requests.request(
+        registry, model, wanted, "author", lambda: new_run("evaluate_model", "author")
+    )
+    for run in runs:
+        while work := evaluations.next_work(registry, run):
+            evaluations.keep_answers(registry, work, [Answer(item=0, text="Voilà.", tokens=3)])
+            evaluations.keep_rubric_verdict(registry, work, "c" * 32, Outcome.PASSED)
+            evaluations.keep_score(registry, work, score_of(outcomes), outcomes, 1)

@@ -23,6 +23,7 @@ from tryout.cli import (
     stack,
     standalone,
     submissions,
+    suites,
     upkeep,
     usage,
     votes,
@@ -54,7 +55,7 @@ _PANELS: dict[str, list[Any]] = {
         measurements.measure,
         measurements.flagged,
     ],
-    "Evaluation": [evaluate.evaluate],
+    "Evaluation": [evaluate.evaluate, suites.compare],
     "Lifecycle": [
         lifecycle.retry,
         lifecycle.deactivate,
@@ -92,6 +93,7 @@ for name, group, summary in (
     ("keys", keys.app, keys.manage_keys),
 ):
     app.add_typer(group, name=name, rich_help_panel="For apps", **_help_of(summary))  # type: ignore[arg-type]
+app.add_typer(suites.app, name="suite", rich_help_panel="Evaluation", **_help_of(suites.manage_suites))  # type: ignore[arg-type]
 
 
 def main() -> None:

@@ -61,6 +61,11 @@ ContextTokens = Annotated[
 ]
 ToolParser = Annotated[str | None, typer.Option(help="vLLM's parser for tool calls, such as hermes.")]
 ReasoningParser = Annotated[str | None, typer.Option(help="vLLM's parser for thinking, such as qwen3.")]
+Suites = Annotated[
+    list[str] | None,
+    typer.Option("--suite", metavar="NAME", help="Evaluate it on this once it is deployed. Can be repeated."),
+]
+Baseline = Annotated[str | None, typer.Option(metavar="ID", help="What it is compared with on its suites.")]
 StatusFilter = Annotated[Status | None, typer.Option(help="Only these.")]
 OwnerFilter = Annotated[str | None, typer.Option(help="Only this Airflow user's.")]
 WaitFor = Annotated[Goal | None, typer.Option(help="The same as --wait, up to this point.")]

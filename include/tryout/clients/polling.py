@@ -6,6 +6,7 @@ from enum import StrEnum
 from itertools import count
 from typing import TYPE_CHECKING
 
+from tryout.clients.evaluating import Show, require_evaluated, wait_for_own_suites
 from tryout.domain.errors import PermanentError
 from tryout.domain.lifecycle import Status
 from tryout.domain.measurement import Kind, State, first_run_id
@@ -23,6 +24,7 @@ class Goal(StrEnum):
     DEPLOYED = "deployed"
     SCORED = "scored"
     PROFILED = "profiled"
+    EVALUATED = "evaluated"
 
     @property
     def measurement(self) -> Kind | None:
@@ -58,9 +60,17 @@ def wait_for_goal(
     goal: Goal,
     follow_submission: Callable[["TryoutApi", Record], Record] = wait_for_submission,
     follow_measurement: Callable[["TryoutApi", str, Kind, str], Record] = wait_for_measurement,
+    show_evaluations: Show = lambda _: None,
 ) -> Record:
     """As far as it gets. `require_goal` says whether that was far enough."""
     record, kind = follow_submission(api, record), goal.measurement
+    if (
+        goal is Goal.EVALUATED
+        and (record.status == Status.DEPLOYED or record.asleep)
+        and not _why_never_evaluated(record)
+    ):
+        wait_for_submit_run(api, record)
+        return wait_for_own_suites(api, record, show_evaluations)
     if record.status != Status.DEPLOYED or kind is None or kind not in record.measurable:
         return record
     return follow_measurement(api, record.submission_id, kind, measuring_run_id(api, record, kind))
@@ -90,7 +100,12 @@ def wait_for_run(api: "TryoutApi", dag_id: str, run_id: str) -> None:
 
 
 def require_goal(record: Record, goal: Goal) -> None:
-    require_deployed(record)
+    if not (goal is Goal.EVALUATED and record.asleep):  # once it had answered, it was free to sleep
+        require_deployed(record)
+    if goal is Goal.EVALUATED:
+        if why := _why_never_evaluated(record):
+            raise PermanentError(f"{record.submission_id} is deployed, but {why}.")
+        require_evaluated(record)
     if (kind := goal.measurement) is None:
         return
     if kind not in record.measurable:
@@ -98,6 +113,12 @@ def require_goal(record: Record, goal: Goal) -> None:
         raise PermanentError(f"{record.submission_id} is deployed, but a {what} is never {goal}.")
     if (run := record.measurements[kind]).state != State.DONE:
         raise PermanentError(f"{record.submission_id} is deployed, but not {goal}: {run.error}")
+
+
+def _why_never_evaluated(record: Record) -> str | None:
+    if record.is_reward_model:
+        return "a reward model is never evaluated"
+    return None if record.suites else "it was submitted with no suite. Name one with `tryout eval`"
 
 
 def require_deployed(record: Record) -> None:

@@ -11,11 +11,20 @@ from urllib.parse import quote, urlsplit
 
 from pydantic_core import to_jsonable_python
 
+from tryout.clients.evaluating import wait_for_evaluations
 from tryout.clients.polling import Goal, require_goal, wait_for_goal
 from tryout.clients.session import Session
 from tryout.domain.aliases import Alias, AliasMove, check_alias_name
 from tryout.domain.diagnosis import Check
 from tryout.domain.errors import NotFoundError, RefusedError, TimeIsUpError
+from tryout.domain.evaluation import Result
+from tryout.domain.evaluation_records import (
+    MOST_AT_ONCE,
+    Evaluation,
+    SideBySide,
+    StoredSuite,
+    check_suite_name,
+)
 from tryout.domain.export import Export
 from tryout.domain.leaderboard import LeaderboardRow, View
 from tryout.domain.lifecycle import Status
@@ -27,6 +36,7 @@ from tryout.domain.safety import JudgedReply
 from tryout.domain.service_keys import KeyRequest, NewKey, ServiceKey
 from tryout.domain.submission import SubmissionType
 from tryout.domain.submission_log import Line
+from tryout.domain.suites import Item
 from tryout.domain.usage_report import Usage
 from tryout.domain.votes import Battle, ImportResult, Verdict, Voiding, Winner
 
@@ -55,19 +65,23 @@ class TryoutApi:
         return _record(self._call("POST", f"{_ROOT}/{collection}", json=fields, headers=headers))
 
     def wait(self, submission_id: str, until: str = "deployed", timeout: float | None = None) -> Record:
-        """Give the record once it is `deployed`, `scored` or `profiled`, and raise if it cannot get there."""
+        """Give the record once it is `deployed`, `evaluated`, `scored` or `profiled`, or else raise."""
         if until not in list(Goal):
             raise RefusedError(f"until is {until!r:.80}, and must be one of: {', '.join(Goal)}.")
-        api = copy(self)
-        api._session = copy(self._session)  # the deadline is this wait's alone, whoever shares the client
-        if timeout is not None:
-            api.give_up_after(timeout)
+        api = self._within(timeout)
         try:
             record = wait_for_goal(api, api.record(submission_id), Goal(until))
         except TimeIsUpError:
             raise TimeIsUpError(f"{submission_id} was not {until} in time. The work goes on.") from None
         require_goal(record, Goal(until))
         return record
+
+    def _within(self, timeout: float | None) -> "TryoutApi":
+        api = copy(self)
+        api._session = copy(self._session)  # the deadline is one wait's alone, whoever shares the client
+        if timeout is not None:
+            api.give_up_after(timeout)
+        return api
 
     def resubmit(self, submission_id: str, changes: dict[str, Any]) -> Record:
         return _record(self._call("POST", f"{_path_of(submission_id)}/resubmit", json=changes))
@@ -153,6 +167,84 @@ class TryoutApi:
     def flagged(self, submission_id: str) -> list[JudgedReply]:
         replies = self._call("GET", f"{_path_of(submission_id)}/flagged")
         return [JudgedReply.model_validate(reply, extra="ignore") for reply in replies]
+
+    def add_suite(self, name: str, items: Sequence[Item | Mapping[str, Any]]) -> StoredSuite:
+        """`tryout.read_suite_file(path).items` gives those of a file."""
+        body = {"items": to_jsonable_python(items, exclude_none=True)}
+        return StoredSuite.model_validate(self._call("PUT", _suite_path(name), json=body))
+
+    def suites(self) -> list[StoredSuite]:
+        return list(map(StoredSuite.model_validate, self._call("GET", f"{_ROOT}/suites")))
+
+    def suite_versions(self, name: str) -> list[StoredSuite]:
+        """The present one first."""
+        return list(map(StoredSuite.model_validate, self._call("GET", _suite_path(name))))
+
+    def suite_items(self, name: str, numbers: Sequence[int], version: str | None = None) -> dict[int, Item]:
+        items: dict[str, Any] = {}
+        for start in range(0, len(numbers), MOST_AT_ONCE):
+            some = _given(number=list(numbers[start : start + MOST_AT_ONCE]), version=version)
+            items |= self._call("GET", f"{_suite_path(name)}/items", params=some)
+        return {int(number): Item.model_validate(item, extra="ignore") for number, item in items.items()}
+
+    def evaluate(
+        self,
+        suite: str,
+        targets: str | Sequence[str],
+        against: str | None = None,
+        judge: str | None = None,
+        sampled: bool = False,
+        timeout: float | None = None,
+    ) -> list[Result]:
+        """Wait, and give a result for each target. Its `passes_gate` is what `tryout eval` exits by."""
+        api = self._within(timeout)
+        started = api.start_evaluations(suite, targets, against, judge, sampled)
+        try:
+            return api.results(wait_for_evaluations(api, started))
+        except TimeIsUpError:
+            raise TimeIsUpError(f"The evaluation on {suite} did not end in time. It goes on.") from None
+
+    def start_evaluations(
+        self,
+        suite: str,
+        targets: str | Sequence[str],
+        against: str | None = None,
+        judge: str | None = None,
+        sampled: bool = False,
+    ) -> list[Evaluation]:
+        """Every name is looked up first, so that a slip starts nothing and an alias means one submission."""
+        if not 0 < len(names := [targets] if isinstance(targets, str) else targets) <= MOST_AT_ONCE:
+            raise RefusedError(f"Name 1 to {MOST_AT_ONCE} targets.")
+        ids = dict.fromkeys(self.record(name).submission_id for name in names)
+        baseline = None if against is None else self.record(against).submission_id
+        request = _given(suite=suite, baseline=baseline, judge=judge, sampled=sampled)
+        answers = [self._call("POST", f"{_path_of(name)}/evaluations", json=request) for name in ids]
+        return list(map(Evaluation.model_validate, answers))
+
+    def evaluations(self, ids: Sequence[int]) -> list[Evaluation]:
+        return list(
+            map(Evaluation.model_validate, self._call("GET", f"{_ROOT}/evaluations", params={"id": ids}))
+        )
+
+    def evaluations_of(self, submission_id: str) -> list[Evaluation]:
+        """Its latest on each suite."""
+        return list(
+            map(Evaluation.model_validate, self._call("GET", f"{_path_of(submission_id)}/evaluations"))
+        )
+
+    def results(self, evaluations: Sequence[Evaluation]) -> list[Result]:
+        """Of evaluations that are over, with which of them cannot be told from the best."""
+        ids = {"id": [one.id for one in evaluations]}
+        return list(map(Result.model_validate, self._call("GET", f"{_ROOT}/evaluations/results", params=ids)))
+
+    def compare(
+        self, left: str, right: str, suite: str | None = None, offset: int = 0, limit: int = 20
+    ) -> SideBySide:
+        """A page of their stored replies, differences first."""
+        params = _given(against=right.strip(), suite=suite, offset=offset, limit=limit)
+        return SideBySide.model_validate(
+            self._call("GET", f"{_path_of(left)}/replies", params=params), extra="ignore"
+        )
 
     def chat(
         self,
@@ -272,6 +364,15 @@ def _path_of(submission_id: str) -> str:
 def _alias_path(alias: str) -> str:
     check_alias_name(alias := alias.strip())
     return f"{_ROOT}/aliases/{alias}"
+
+
+def _suite_path(name: str) -> str:
+    check_suite_name(name := name.strip())
+    return f"{_ROOT}/suites/{name}"
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _segment(text: str) -> str:

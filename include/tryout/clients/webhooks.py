@@ -13,9 +13,8 @@ from pydantic import SecretStr
 from standardwebhooks.webhooks import Webhook
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from tryout.domain.aliases import AliasMove
 from tryout.domain.errors import PermanentError, TransientError
-from tryout.domain.events import Announcement
+from tryout.domain.events import AnyEvent
 
 _SHORTEST_SECRET = 24
 _TIMEOUT_SECONDS = 15
@@ -48,7 +47,7 @@ def public_name(url: str) -> str:
     wait=wait_exponential(0.25),
     reraise=True,
 )
-def send(http: httpx.Client, url: str, signer: Webhook, event: Announcement | AliasMove) -> None:
+def send(http: httpx.Client, url: str, signer: Webhook, event: AnyEvent) -> None:
     """The id comes from the event's content: a restored registry uses sequence numbers again."""
     body, sent_at = json.dumps(event.webhook_body()), datetime.now(UTC)
     message_id = f"msg_{hashlib.sha256(body.encode()).hexdigest()[:32]}"

@@ -15,6 +15,7 @@ from tryout.registry import outbox
 from tryout.workflows import publish
 
 _SUBSCRIBER = "Airflow's assets"
+_FOR_EVALUATIONS = f"{_SUBSCRIBER} for evaluations"
 _EVENTS = AssetAlias("tryout_events")
 
 
@@ -30,20 +31,33 @@ def send_webhooks() -> None:
 
 @task(outlets=[_EVENTS])
 def emit_asset_events() -> int:
-    """One on the asset `tryout_<status>`, for all that reached that status.
+    """One on the asset `tryout_<status>`, for all that reached that status, and one on `tryout_evaluated`.
 
     Of several events that one task puts on one asset, Airflow hands a follower only the first.
     """
-    if not (events := outbox.unsent(connect().registry, _SUBSCRIBER)):
-        raise AirflowSkipException("No status has changed.")
-    outlet = get_current_context()["outlet_events"][_EVENTS]
+    registry, context = connect().registry, get_current_context()
+    events, ended = (
+        outbox.unsent(registry, _SUBSCRIBER),
+        outbox.unsent_evaluations(registry, _FOR_EVALUATIONS),
+    )
+    if not (events or ended):
+        raise AirflowSkipException("No status has changed, and no evaluation has ended.")
+    outlet = context["outlet_events"][_EVENTS]
+    if ended:
+        outlet.add(
+            Asset("tryout_evaluated"), extra={"changes": [one.model_dump(mode="json") for one in ended]}
+        )
+        context["ti"].xcom_push("last_evaluation", ended[-1].sequence)
     for status in dict.fromkeys(event.status for event in events):
         changes = [event.model_dump(mode="json") for event in events if event.status == status]
         outlet.add(Asset(f"tryout_{status}"), extra={"changes": [*changes]})
-    return events[-1].sequence
+    return events[-1].sequence if events else 0
 
 
 @task
 def mark_emitted(sequence: int) -> None:
     """A task of its own, since Airflow stores asset events only once their task has succeeded."""
-    outbox.advance(connect().registry, _SUBSCRIBER, sequence)
+    registry = connect().registry
+    outbox.advance(registry, _SUBSCRIBER, sequence)
+    if last := get_current_context()["ti"].xcom_pull("emit_asset_events", key="last_evaluation"):
+        outbox.advance(registry, _FOR_EVALUATIONS, last)

@@ -3,15 +3,16 @@
 from functools import partial
 
 from tryout.clients.store import S3Document
+from tryout.domain.evaluation_records import EVALUATE_DAG
 from tryout.domain.lifecycle import RunState, Status
-from tryout.domain.measurement import Measurement, State
+from tryout.domain.measurement import Measurement, State, first_run_id
 from tryout.domain.names import Attempt
 from tryout.domain.reconciliation import Problem
 from tryout.measuring import kinds
 from tryout.measuring.runs import end_dead_run
 from tryout.reconcile.drift import Drift, may_be_shared
 from tryout.reconcile.run import ReconcileRun, is_older
-from tryout.registry import attempts, measurements
+from tryout.registry import attempts, evaluations, measurements
 from tryout.registry.attempts import AttemptState
 from tryout.registry.records import get_record
 from tryout.services import Services
@@ -74,7 +75,7 @@ def fail_dead_measurements(run: ReconcileRun, drift: Drift) -> None:
     for measurement, run_id in drift.desired.measuring.items():
         subject = measurement.attempt.submission_id
         with run.guarding(Problem.DEAD_RUN, subject):
-            if run.has_ended(kinds.named(measurement.kind).dag_id, run_id) and _is_running(run, measurement):
+            if _has_died(run, measurement, run_id):
                 detail = f"Its {measurement.kind} run ended before it had finished."
                 run.mend(
                     Problem.DEAD_RUN,
@@ -84,5 +85,30 @@ def fail_dead_measurements(run: ReconcileRun, drift: Drift) -> None:
                 )
 
 
-def _is_running(run: ReconcileRun, measurement: Measurement) -> bool:
-    return measurements.state_of(run.services.registry, measurement)[0] is State.RUNNING
+def _has_died(run: ReconcileRun, measurement: Measurement, run_id: str) -> bool:
+    registry, state = run.services.registry, run.run_state(kinds.named(measurement.kind).dag_id, run_id)
+    grace = min(run.services.settings.orphan_grace_seconds, _TIME_TO_APPEAR)
+    if state is RunState.UNDER_WAY or (
+        state is RunState.GONE and not is_older(measurements.started_at(registry, measurement), seconds=grace)
+    ):
+        return False
+    return measurements.state_of(registry, measurement)[0] is State.RUNNING
+
+
+def end_evaluations(run: ReconcileRun) -> None:
+    """Those of a dead run, and those that a deployment's run should have taken up and never will."""
+    registry = run.services.registry
+    for name in evaluations.left_waiting(registry):
+        with run.guarding(Problem.DEAD_RUN, name):
+            record = get_record(registry, name)
+            runs = (record.dag_id, record.run_id), (EVALUATE_DAG, first_run_id(name, record.attempt))
+            if all(run.has_ended(*its_run) for its_run in runs):
+                detail = "Its deployment's run ended, and no evaluation began."
+                run.mend(
+                    Problem.DEAD_RUN,
+                    name,
+                    detail,
+                    partial(evaluations.fail_left_waiting, registry, name, detail),
+                )
+    if not run.dry_run:
+        evaluations.settle(registry)

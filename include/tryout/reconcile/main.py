@@ -15,6 +15,7 @@ def reconcile(run: ReconcileRun) -> Report:
     drift = find_drift(run)
     dead_runs.fail_dead_attempts(run, drift)
     dead_runs.fail_dead_measurements(run, drift)
+    dead_runs.end_evaluations(run)
     unregistered.settle_unregistered(run, drift)
     orphans.remove_orphaned_workloads(run, drift)
     retention.expire_submissions(run, drift)

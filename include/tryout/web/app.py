@@ -6,12 +6,14 @@ from tryout.web import (
     aliases,
     battles,
     chat,
+    evaluations,
     keys,
     lifecycle,
     measurements,
     metrics,
     results,
     submissions,
+    suites,
     upkeep,
     uploads,
     usage,
@@ -22,6 +24,8 @@ from tryout.web.base import new_api, spec
 
 app = new_api("Tryout")
 for routes in (submissions, lifecycle, aliases, measurements, votes, results, uploads, keys, upkeep):
+    app.include_router(routes.router, dependencies=[may_read])
+for routes in (suites, evaluations):
     app.include_router(routes.router, dependencies=[may_read])
 for routes in (chat, battles):
     app.include_router(routes.router, dependencies=[may_submit])

@@ -14,7 +14,9 @@ from tryout.domain.errors import RateLimitError
 from tryout.replies.completions import error_body
 
 LARGEST_BODY = 2**20
+LARGEST_SUITE = 64 * 2**20  # as JSON, which is longer than its file
 
+_SUITE_PATH = re.compile(r"/v1/suites/[^/]+$")
 _OPENAI_PATH = re.compile(r"/(completions|models(/[^/]*)?)$")
 
 
@@ -58,10 +60,15 @@ class BodyLimit:
             headers = Headers(scope=scope)
             if "transfer-encoding" in headers:
                 answer = _refusal(scope, "Send a Content-Length.", status.HTTP_411_LENGTH_REQUIRED)
-            elif int(headers.get("content-length", 0)) > LARGEST_BODY:
-                detail = f"The body is over the limit of {LARGEST_BODY} bytes."
+            elif int(headers.get("content-length", 0)) > (limit := _largest_body(scope)):
+                detail = f"The body is over the limit of {limit} bytes."
                 answer = _refusal(scope, detail, status.HTTP_413_CONTENT_TOO_LARGE)
         await answer(scope, receive, send)
+
+
+def _largest_body(scope: Scope) -> int:
+    """The route that adds a suite reads its body only once it knows the caller."""
+    return LARGEST_SUITE if scope["method"] == "PUT" and _SUITE_PATH.search(scope["path"]) else LARGEST_BODY
 
 
 def _refusal(scope: Scope, detail: str, code: int) -> JSONResponse:

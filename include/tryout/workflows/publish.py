@@ -11,7 +11,7 @@ import httpx
 from tryout.clients import webhooks
 from tryout.domain.aliases import AliasMove
 from tryout.domain.errors import PermanentError, TransientError
-from tryout.domain.events import Announcement
+from tryout.domain.events import AnyEvent
 from tryout.registry import notices, outbox
 from tryout.registry.database import Registry
 from tryout.registry.notices import Topic
@@ -29,19 +29,20 @@ def send_webhooks(registry: Registry, settings: Settings, retry_now: bool = Fals
     waiting: dict[str, str] = {}
 
     def tell(address: str) -> None:
-        # Aliases' moves queue apart, so that a receiver which refuses them still gets every status.
-        # Both are read first, since that fixes where a new subscriber starts.
-        moves = f"{address} for aliases"
-        queues: dict[str, Sequence[Announcement | AliasMove]] = {
+        # Moves and evaluations queue apart, so that a receiver which refuses one sort still gets the others.
+        # All are read first, since that fixes where a new subscriber starts.
+        moves, ended = f"{address} for aliases", f"{address} for evaluations"
+        queues: dict[str, Sequence[AnyEvent]] = {
             address: outbox.unsent(registry, address),
             moves: outbox.unsent_moves(registry, moves),
+            ended: outbox.unsent_evaluations(registry, ended),
         }
         for name, events in queues.items():
             if not retry_now and outbox.is_paused(registry, name):
                 waiting[name] = f"The webhook {name} waits for its next try."
-                return
-            if problem := _catch_up(registry, settings, name, urls[address], events):
+            elif problem := _catch_up(registry, settings, name, urls[address], events):
                 problems[name] = problem
+            if address in waiting or address in problems:
                 return
 
     with ThreadPoolExecutor(len(urls) or 1) as pool:
@@ -51,7 +52,7 @@ def send_webhooks(registry: Registry, settings: Settings, retry_now: bool = Fals
 
 
 def _catch_up(
-    registry: Registry, settings: Settings, name: str, url: str, events: Sequence[Announcement | AliasMove]
+    registry: Registry, settings: Settings, name: str, url: str, events: Sequence[AnyEvent]
 ) -> str | None:
     deadline = time.monotonic() + _SECONDS_A_RUN
     try:
