@@ -23,7 +23,7 @@ from tryout.registry.database import Registry
 from tryout.registry.records import get_record
 from tryout.services import Services
 from tryout.settings import load_settings
-from tryout.workflows import attempt, build, capacity, register, teardown
+from tryout.workflows import attempt, bases, build, capacity, register, teardown
 from tryout.workflows import deploy as serving
 from tryout_quantizer import cli as quantizer
 
@@ -85,13 +85,18 @@ def _claim(job):
 
 
 def _quantize(job):
-    if not job.record.artifact:
+    if job.record.is_shared:
+        build.store_adapter(job)
+    elif not job.record.artifact:
         destination = artifacts.held_uri(job.services.registry, job.attempt)
         pod = build.quantizer_pod(job.record, job.attempt, destination, job.services.settings)
         assert quantizer.run(pod["spec"]["containers"][0]["args"]) == 0
 
 
 def _take_gpus(job):
+    if job.record.is_shared:
+        bases.find_base(job, start_run=None)
+        assert bases.base_serves(job), "its base must serve already"
     assert capacity.queue_for_gpus(job) is None, "no GPU is free"
 
 

@@ -3,10 +3,11 @@
 from tryout.domain.measurement import Kind, Measurement
 from tryout.domain.names import Attempt
 from tryout.domain.profile import Sweep
-from tryout.domain.record import Record
+from tryout.domain.record import Artifact, Record, SharedBase
 from tryout.domain.reply_targets import BlendPlan
 from tryout.hosting.blend import router_service
 from tryout.hosting.dedicated import inference_service
+from tryout.hosting.gateway import with_gateway
 from tryout.measuring.profile.run import sweep_pod
 from tryout.workflows.build import quantizer_pod
 
@@ -50,6 +51,16 @@ RECORD = Record.model_validate(
     }
 )
 
+ADAPTER = RECORD.model_copy(
+    update={
+        "model": RECORD.model.model_copy(
+            update={"shared_base": SharedBase(model_repo="big/base", artifact_key="b", source_bytes=1)}
+        ),
+        "base_id": "base_v1",
+        "base_artifact": Artifact(uri="s3://tryout/i/artifacts/base_v1/1/", built_by="base_v1", size_bytes=1),
+    }
+)
+
 # Every cluster setting, as an operator would spell it.
 GPU_CLUSTER = {
     "image_pull_secrets": "registry-a, registry-b",
@@ -88,6 +99,10 @@ def sweep(settings, url="http://127.0.0.1/v1", summary="s3://tryout/summary.json
 
 def model(settings):
     return inference_service(RECORD, RECORD.service_name, ATTEMPT.labels, settings)
+
+
+def base(settings):
+    return with_gateway(model(settings), ATTEMPT.installation, RECORD.submission_id, settings)
 
 
 def router(settings):

@@ -14,6 +14,7 @@ from tests.rendered import ATTEMPT, GPU_CLUSTER, RECORD
 from tryout.domain.reply_targets import BlendPlan
 from tryout.hosting.blend import router_service
 from tryout.hosting.dedicated import inference_service
+from tryout.hosting.kinds import export_of
 from tryout.local.cluster.api import collection_path
 from tryout.settings import Settings
 from tryout.workflows.build import quantizer_pod
@@ -59,9 +60,15 @@ def test_a_blends_service_passes_it_too_and_asks_for_no_gpu(stack, kserve_api_ve
     assert ("$(" in plan, BlendPlan.model_validate_json(plan)) == (False, blend)
 
 
-@pytest.mark.parametrize("render", [rendered.model, rendered.router])
+@pytest.mark.parametrize("render", [rendered.model, rendered.base, rendered.router])
 def test_a_service_with_every_cluster_setting_passes_it(stack, kserve_api_version, render):
     service = render(Settings(**GPU_CLUSTER)) | {"apiVersion": kserve_api_version}
+    assert stack.cluster.apply(service)["spec"] == service["spec"]
+
+
+def test_an_adapters_export_passes_it(stack, kserve_api_version):
+    service = export_of(rendered.ADAPTER, Settings()).inference_service | {"apiVersion": kserve_api_version}
+    service["metadata"] |= {"name": "exported", "namespace": "tryout"}
     assert stack.cluster.apply(service)["spec"] == service["spec"]
 
 

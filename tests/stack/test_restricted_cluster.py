@@ -12,6 +12,7 @@ from tryout.settings import Settings
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_servers")]
 
 ENFORCE = "pod-security.kubernetes.io/enforce"
+MODELS_OWN = ("modelFormat", "runtime", "runtimeVersion", "storageUri")
 
 
 @pytest.fixture(scope="module")
@@ -53,12 +54,15 @@ def test_a_smoke_test_that_fails_says_why_and_still_cleans_up(stack):
     assert "tiny/never-published" in deploy["detail"]
 
 
-@pytest.mark.parametrize("render", [rendered.quantizer, rendered.sweep, rendered.router])
+@pytest.mark.parametrize("render", [rendered.quantizer, rendered.sweep, rendered.router, rendered.base])
 def test_each_pod_is_admitted_with_every_cluster_setting(stack, enforcing, render):
     stack.cluster.apply(*resources_in("secrets/s3-role.yaml"))
     spec = render(Settings(**rendered.GPU_CLUSTER))["spec"]
-    kserves_own = ("labels", "minReplicas", "maxReplicas", "deploymentStrategy")
+    kserves_own = ("labels", "minReplicas", "maxReplicas", "deploymentStrategy", "annotations")
     pod = {name: value for name, value in spec.get("predictor", spec).items() if name not in kserves_own}
+    if model := pod.pop("model", None):  # KServe lays it over the runtime's container
+        engine = {name: value for name, value in model.items() if name not in MODELS_OWN}
+        pod["containers"].insert(0, engine | {"name": "kserve-container", "image": "vllm"})
     assert refusal(stack, pod) == ""
 
 

@@ -70,11 +70,17 @@ class ObjectStore:
             return {folder["Prefix"].removeprefix(prefix).removesuffix("/") for folder in found}
         return set()
 
+    def ensure_bucket(self, bucket: str) -> None:
+        try:
+            self._ensure_bucket(bucket)
+        except (ClientError, BotoCoreError) as error:
+            raise explain_s3_error(error) from error
+
     def upload(self, uri: str, content: BinaryIO) -> None:
         """An upload can come before the first run has made the bucket, so this makes it too."""
         bucket, key = split_uri(uri)
+        self.ensure_bucket(bucket)
         try:
-            self._ensure_bucket(bucket)
             self.client.upload_fileobj(content, bucket, key)
         except (ClientError, BotoCoreError) as error:
             raise explain_s3_error(error) from error

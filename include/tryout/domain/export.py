@@ -15,3 +15,4 @@ class Export(BaseModel):
     generation_params: GenerationParams = Field(description="It was rated with these. Clients send them.")
     formatter: Formatter | None
     reward_model: str | None
+    base_artifact_uri: str | None = Field(default=None, description="A shared adapter's base. Copy it too.")

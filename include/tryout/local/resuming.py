@@ -10,7 +10,7 @@ from tryout.domain.names import PREDICTOR_LABEL
 from tryout.local.cluster.api import ClusterApi, collection_path
 from tryout.registry import submissions
 from tryout.registry.database import Registry
-from tryout.registry.records import list_records
+from tryout.registry.records import get_record, list_records
 from tryout.settings import Settings
 
 
@@ -23,7 +23,8 @@ def wait_for_models(
     for record in list_records(registry, Status.DEPLOYED):  # oldest first, so a blend follows its members
         if record.service_url is None:
             continue
-        path = f"{services}/{record.service_name}"
+        host = get_record(registry, record.base_id) if record.base_id else record
+        path = f"{services}/{host.service_name}"
         if record.submissions and moved:
             _readdress(api, path, moved)
         readiness = _settled(api, path, settings.local_start_seconds)

@@ -5,8 +5,8 @@ from typing import Any
 from airflow.sdk import TriggerRule, chain, task, task_group
 
 from tryout.domain.lifecycle import Stage
+from tryout.orchestration.bases import GpuOrBaseSensor
 from tryout.orchestration.measuring_tasks import StartMeasuringOperator
-from tryout.orchestration.queueing import GpuSensor
 from tryout.orchestration.readiness import ServiceReadySensor
 from tryout.orchestration.runs import stage
 from tryout.orchestration.storage import StoreStressReportOperator
@@ -37,9 +37,9 @@ def store_report() -> StoreStressReportOperator:
 
 @task_group
 def serve() -> None:
-    """Wait for GPUs, deploy, wait until ready, and stress-check."""
+    """Wait for GPUs or for a base, deploy, wait until ready, and stress-check."""
     ready, report = ServiceReadySensor(task_id="wait_until_ready"), store_report()
-    chain(GpuSensor(task_id="wait_for_gpus"), apply_service(), ready, stress_check(), report)
+    chain(GpuOrBaseSensor(task_id="wait_for_gpus"), apply_service(), ready, stress_check(), report)
     chain(ready, report)
 
 

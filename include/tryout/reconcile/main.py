@@ -18,6 +18,7 @@ def reconcile(run: ReconcileRun) -> Report:
     dead_runs.end_evaluations(run)
     unregistered.settle_unregistered(run, drift)
     orphans.remove_orphaned_workloads(run, drift)
+    orphans.remove_spare_entries(run, drift)
     retention.expire_submissions(run, drift)
     retention.finish_teardowns(run, drift)
     orphans.remove_spare_files(run, drift)

@@ -62,7 +62,7 @@ def _is_ahead(record: Record, stage: Stage) -> bool:
 
 
 def _task(record: Record, stage: Stage) -> str:
-    if stage == Stage.QUANTIZE and record.shared_with:
+    if stage == Stage.QUANTIZE and (record.shared_with or record.is_shared):
         return "claim_artifact"
     if stage == Stage.STRESS and record.dag_id == FUNCTION_DAG:
         return "stress_check"
