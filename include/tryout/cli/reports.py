@@ -32,6 +32,7 @@ def say_record(record: Record) -> None:
         "submission": record.submission_id,
         "status": record.status,
         "failure": describe_failure(record),
+        "warning": record.fidelity and record.fidelity.warning,
         "held up": record.setback,
         "out of battles": record.unavailable,
         "GPUs": describe_wait(record) or (record.allocation and record.allocation.gpus),
@@ -92,10 +93,7 @@ def describe_rating(standing: ArenaTotals) -> str:
 
 
 def describe_fidelity(record: Record) -> str:
-    fidelity = record.fidelity
-    if fidelity and fidelity.mean_kl is not None:
-        return f"mean KL {fidelity.mean_kl:.2g}, top-1 agreement {fidelity.top1_agreement:.1%}"
-    return f"score agreement {fidelity.score_agreement:.4f}" if fidelity else ""
+    return record.fidelity.in_words if record.fidelity else ""
 
 
 def describe_measurement(record: Record, kind: str) -> str:
