@@ -66,7 +66,11 @@ class MeasuringJob(Job):
     @property
     def service_name(self) -> str:
         live, settings = self.record.service_name, self.services.settings
-        return live if settings.profile_live else twin_name(live, settings.namespace)
+        return (
+            live
+            if settings.profile_live or self.record.in_place_until
+            else twin_name(live, settings.namespace)
+        )
 
     @property
     def labels(self) -> dict[str, str]:

@@ -41,6 +41,8 @@ _MIN_SCORE_AGREEMENT: dict[Profile, float] = {
     "w4a16": 0.8,
     "w4a16-tuned": 0.85,
 }
+# A person needs time to read a reply. A model that was only measured has nobody to wait for.
+_IDLE, _IDLE_WITHOUT_CALLERS = timedelta(minutes=2), timedelta(seconds=5)
 
 
 def _split_commas(value: Any) -> Any:
@@ -176,7 +178,7 @@ class Settings(BaseSettings):
     queue_limit: PositiveInt = 200
     twin_wait_seconds: PositiveFloat = 1800
     sleep: bool = True
-    idle_seconds: Seconds = 60
+    idle_seconds: Seconds | None = None
     wake_wait_seconds: Seconds = 120
     measuring_wait_seconds: Seconds = 600
     arena_turn_seconds: Seconds = 900
@@ -291,14 +293,20 @@ class Settings(BaseSettings):
         return self.judge_model if self.judge != "profanity" and not self.judge_url else None
 
     @property
+    def idle_time(self) -> timedelta:
+        return _IDLE if self.idle_seconds is None else timedelta(seconds=self.idle_seconds)
+
+    @property
     def limits(self) -> Limits:
         return Limits(
             self.gpu_capacity,
             self.owner_gpu_share or self.gpu_capacity,
             self.queue_limit,
-            timedelta(seconds=self.idle_seconds) if self.sleep else None,
+            self.idle_time if self.sleep else None,
             # Every model holds its GPUs until this judge has read its replies.
             always_awake=(self.safety_judge,) if self.safety_judge else (),
+            idle_without_callers=_IDLE_WITHOUT_CALLERS if self.idle_seconds is None else None,
+            measuring_wait=timedelta(seconds=self.measuring_wait_seconds),
         )
 
     @property

@@ -36,9 +36,9 @@ def list_submissions(
         rows = [
             [
                 r.submission_id,
-                f"{r.status} (queue: {r.allocation.place})"
+                f"{r.status_in_words} (queue: {r.allocation.place})"
                 if r.allocation and r.allocation.place
-                else r.status,
+                else r.status_in_words,
                 r.quantization or r.submission_type,
                 r.developer_uid,
                 f"{r.timestamp.astimezone():%F %R}",

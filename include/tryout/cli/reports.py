@@ -30,7 +30,7 @@ def say_record(record: Record) -> None:
     rating, order = describe_rating(record), [kind.name for kind in kinds.KINDS]
     facts = {
         "submission": record.submission_id,
-        "status": record.status,
+        "status": record.status_in_words,
         "failure": describe_failure(record),
         "warning": record.fidelity and record.fidelity.warning,
         "held up": record.setback,

@@ -124,6 +124,10 @@ def _why_never_evaluated(record: Record) -> str | None:
 def require_deployed(record: Record) -> None:
     if record.failure:
         raise PermanentError(f"{record.submission_id} failed at {record.failure_in_words}")
+    if record.asleep and Status.DEPLOYED in (e.status for e in record.events if e.attempt == record.attempt):
+        return  # it has fallen asleep since
+    if record.asleep and not record.waking:
+        raise PermanentError(f"{record.submission_id} is asleep. {record.events[-1].reason}")
     if record.status != Status.DEPLOYED:
         raise PermanentError(f"{record.submission_id} is {record.status}.")
 

@@ -97,6 +97,7 @@ class Summary(BaseModel):
     throughput_at_target_per_gpu: float | None
     exact_prompt_length: bool
     seconds: float
+    shared_server: bool = Field(default=False, description="Measured on a server that other adapters share.")
 
     @property
     def is_usable(self) -> bool:

@@ -1,6 +1,6 @@
 """A submission as people and programs see it."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Self
 
 from pydantic import BaseModel, Field, computed_field, model_validator
@@ -12,7 +12,7 @@ from tryout.domain.fidelity import Fidelity
 from tryout.domain.formatter import Formatter
 from tryout.domain.latency import StressReport
 from tryout.domain.lifecycle import Stage, Status
-from tryout.domain.measurement import Kind, MeasurementRun, Score
+from tryout.domain.measurement import Kind, MeasurementRun, Score, State
 from tryout.domain.profile import Point, Summary
 from tryout.domain.replies import Route
 from tryout.domain.safety import SafetyScore
@@ -205,6 +205,16 @@ class Record(ArenaTotals):
     def is_shared(self) -> bool:
         """Whether it is an adapter on its base's GPUs. Intake decides that."""
         return self.model is not None and self.model.shared_base is not None
+
+    @property
+    def status_in_words(self) -> str:
+        return "waking" if self.waking else "asleep" if self.asleep else self.status
+
+    @property
+    def is_profiled_in_place(self) -> bool:
+        run = self.measurements.get(Kind.PROFILE)
+        is_running = run is not None and run.state == State.RUNNING
+        return is_running and self.in_place_until is not None and self.in_place_until > datetime.now(UTC)
 
     @property
     def is_reward_model(self) -> bool:

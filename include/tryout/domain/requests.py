@@ -18,6 +18,12 @@ class LifecycleRequest(SubmissionRequest):
     reason: str | None = Field(default=None, max_length=500, description="Kept in the submission's events.")
 
 
+class WakeRequest(Input):
+    submission_id: str | None = Field(
+        default=None, max_length=64, title="Submission", description="The sleeper's id."
+    )
+
+
 class RetirementRequest(Input):
     dry_run: bool = Field(default=False, description="Say which models would be retired, and retire none.")
 

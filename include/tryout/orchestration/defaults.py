@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from airflow.sdk import (
+    Asset,
     Context,
     ExceptionRetryPolicy,
     PokeReturnValue,
@@ -42,7 +43,7 @@ def patient_sensor(poke: Callable[[], PokeReturnValue]) -> Callable[[], Any]:
     )(poke)
 
 
-def dag_defaults(schedule: str | None = None, max_active_runs: int | None = None) -> dict[str, Any]:
+def dag_defaults(schedule: str | Asset | None = None, max_active_runs: int | None = None) -> dict[str, Any]:
     settings = load_settings()
     return {
         "schedule": schedule,

@@ -14,7 +14,7 @@ from tryout.domain.aliases import (
     Promotion,
     check_alias_name,
 )
-from tryout.domain.errors import ConflictError, ForbiddenError, NotFoundError
+from tryout.domain.errors import AsleepError, ConflictError, ForbiddenError, NotFoundError
 from tryout.domain.lifecycle import Run, Status, check_may_manage, may_manage
 from tryout.domain.names import Attempt
 from tryout.registry.alias_holds import note_move
@@ -42,6 +42,8 @@ def promote(
         _check_fit(
             target, session.get(SubmissionRow, alias.submission_id) if alias else None, promotion.force
         )
+        if target.asleep:
+            raise AsleepError(f"{target.id} is asleep, and must wake first.")
         alias = alias or AliasRow(name=name, owner=actor)
         note_move(session, alias, PROMOTED, target.id, actor)
         return _described(alias)
@@ -60,7 +62,7 @@ def _check_no_key_is_misled(session: Session, name: str, actor: str, admins: Col
 
 
 def _check_fit(target: SubmissionRow, current: SubmissionRow | None, force: bool) -> None:
-    if target.status != Status.DEPLOYED:
+    if target.status != Status.DEPLOYED and not target.asleep:
         raise ConflictError(f"{target.id} is {target.status}. Only a deployed submission is promoted.")
     if current and _kind(current) != _kind(target):
         raise ConflictError(

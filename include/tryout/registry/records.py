@@ -34,6 +34,12 @@ def list_records(registry: Registry, status: Status | None = None) -> list[Recor
     return _records(registry, _matching(Selection(status=status)))
 
 
+def serving_or_asleep(registry: Registry) -> list[Record]:
+    """All that a request can reach, oldest first."""
+    is_reached = (SubmissionRow.status == Status.DEPLOYED) | SubmissionRow.asleep
+    return _records(registry, _matching(Selection()).where(is_reached))
+
+
 def page_of_records(registry: Registry, selection: Selection) -> list[Record]:
     return _records(registry, _matching(selection).limit(selection.limit).offset(selection.offset))
 

@@ -301,6 +301,7 @@ class LastUseRow(Row):
     submission_id: Mapped[str] = mapped_column(ForeignKey("submissions.id"), primary_key=True)
     used_at: Mapped[datetime | None]
     in_flight_at: Mapped[datetime | None]
+    requested_at: Mapped[datetime | None]  # the same as `used_at`, for the routes alone
     reading: Mapped[Document | None]  # its engine's counters, as they were at `read_at`
     read_at: Mapped[datetime | None]
 

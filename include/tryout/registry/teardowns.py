@@ -87,7 +87,8 @@ def expire(registry: Registry, submission_id: str, before: datetime, actor: str,
         if (
             row.status in (Status.INACTIVE, Status.FAILED)
             and row.events[-1].at <= before
-            and not row.pinned_by
+            and not (row.pinned_by or row.wake_asked_at)
+            and row.id not in dependants(session)
             and row.id not in kept_for_rollbacks(session)
         ):
             move(row, Status.TEARING_DOWN, actor, reason)

@@ -11,6 +11,7 @@ from tryout.domain.errors import TryoutError
 from tryout.domain.lifecycle import REDEPLOY_DAG
 from tryout.registry import aliases, attempts
 from tryout.web.access import ServicesDep, WriterDep
+from tryout.web.sleepers import promote_once_awake
 
 router = APIRouter(prefix="/aliases", tags=["aliases"])
 
@@ -34,9 +35,12 @@ def alias_history(alias: str, services: ServicesDep) -> list[AliasMove]:
 
 
 @router.put("/{alias}")
-def promote(alias: str, promotion: Promotion, writer: WriterDep, services: ServicesDep) -> Alias:
-    """Point it at a deployed submission. A new alias becomes yours; another needs its owner or an admin."""
-    return aliases.promote(services.registry, alias, promotion, writer.name, services.settings.admins)
+async def promote(alias: str, promotion: Promotion, writer: WriterDep, services: ServicesDep) -> Alias:
+    """Point it at a deployed submission. A new alias becomes yours; another needs its owner or an admin.
+
+    A sleeper is woken first, and waited for as by a request.
+    """
+    return await promote_once_awake(services, alias, promotion, writer.name)
 
 
 @router.post("/{alias}/rollback")

@@ -79,6 +79,7 @@ def _card(name: str, record: Record) -> dict[str, Any]:
         "created": int(record.timestamp.timestamp()),
         "owned_by": record.developer_uid,
         "root": record.submission_id,
+        "asleep": record.asleep,
         "max_model_len": record.model and record.model.context_tokens,
     }
 

@@ -63,12 +63,13 @@ def _check_may_stop(record: Record) -> None:
 def _check_may_start(services: Services, record: Record) -> None:
     submissions.check_room(services.registry)
     for needed in needs_of(record.request):
-        lifecycle.check_need_is_met(needed, records.get_record(services.registry, needed).status)
+        if not (found := records.get_record(services.registry, needed)).asleep:
+            lifecycle.check_need_is_met(needed, found.status)
 
 
 @router.post("/pin")
 def pin(submission_id: str, admin: AdminDep, services: ServicesDep) -> Record:
-    """Spare it from `retire_models`. For admins, or every owner would pin their own."""
+    """Spare it from retirement and from sleep. For admins, or every owner would pin their own."""
     submissions.pin(services.registry, submission_id, admin.name)
     return records.get_record(services.registry, submission_id)
 

@@ -95,7 +95,7 @@ def submission(request: Request, submission_id: str, user: GetUserDep, services:
 
 @app.get("/arena")
 def arena(request: Request, user: GetUserDep, services: ServicesDep) -> Response:
-    deployed = records.list_records(services.registry, Status.DEPLOYED)
+    deployed = records.serving_or_asleep(services.registry)
     count = len(contenders(deployed, services.settings.min_family_friendly_score))
     return render(request, "arena.html", contenders=count, may_write=is_allowed(user, "POST"))
 

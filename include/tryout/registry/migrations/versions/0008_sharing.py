@@ -39,6 +39,7 @@ def _add_usage() -> None:
         ),
         sa.Column("used_at", sa.DateTime),
         sa.Column("in_flight_at", sa.DateTime),
+        sa.Column("requested_at", sa.DateTime),
         sa.Column("reading", sa.JSON),
         sa.Column("read_at", sa.DateTime),
         sa.PrimaryKeyConstraint("submission_id", name="pk_last_uses"),
