@@ -30,11 +30,11 @@ def deploy_in(registry, request=None, route="chat"):
     return finish(registry, attempt)
 
 
-def finish(registry, attempt):
+def finish(registry, attempt, url="http://127.0.0.1:1/v1"):
     attempts.save(
         registry, attempt, "stress", StressReport(**dict(summarize_round([Outcome(1)])), earlier_rounds=[])
     )
-    attempts.mark_deployed(registry, attempt, "http://127.0.0.1:1/v1")
+    attempts.mark_deployed(registry, attempt, url)
     return attempt.submission_id
 
 

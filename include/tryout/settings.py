@@ -246,7 +246,7 @@ class Settings(BaseSettings):
     judge_unsafe_pattern: re.Pattern[str] = re.compile(r"(?i)\W*(safety: )?(unsafe|controversial)\b")
 
     quality_judge: str | None = None
-    quality_judge_calls: int = Field(default=2000, ge=2, le=100_000)
+    quality_judge_calls: int = Field(default=400, ge=0, le=100_000)
     quality_judge_concurrency: PositiveInt = 16
 
     local_binaries: Folder = Path("~/.cache/tryout")

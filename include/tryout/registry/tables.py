@@ -234,6 +234,9 @@ class ArenaTotalsRow(Row):
     rating: Mapped[float | None] = mapped_column(Double)
     margin: Mapped[float | None] = mapped_column(Double)
     provisional: Mapped[bool] = mapped_column(default=True)
+    by_judge: Mapped[Document | None]
+    combined: Mapped[Document | None]
+    judge_votes_when_deployed: Mapped[int] = mapped_column(server_default="0")
 
 
 class TallyRow(Row):
@@ -274,6 +277,50 @@ class VoteRow(Row):
     exchange: Mapped[Document | None]
     at: Mapped[datetime] = mapped_column(default=now)
     voided_by: Mapped[str | None]
+
+
+class JudgeVerdictRow(Row):
+    """One call's answer."""
+
+    __tablename__ = "judge_verdicts"
+
+    key: Mapped[str] = mapped_column(primary_key=True)  # a digest of the judge and of all that it was shown
+    choice: Mapped[str]
+
+
+class JudgeVoteRow(Row):
+    __tablename__ = "judge_votes"
+
+    judge_key: Mapped[str] = mapped_column(primary_key=True)
+    question: Mapped[str] = mapped_column(primary_key=True)
+    left_id: Mapped[str] = mapped_column(ForeignKey("submissions.id"), primary_key=True)
+    right_id: Mapped[str] = mapped_column(ForeignKey("submissions.id"), primary_key=True)
+    left_length: Mapped[int]
+    right_length: Mapped[int]
+    left_first: Mapped[str | None]
+    right_first: Mapped[str | None]
+
+
+class JudgingRow(Row):
+    """One run's judging of one suite."""
+
+    __tablename__ = "judgings"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    run_id: Mapped[str]
+    actor: Mapped[str]
+    suite: Mapped[str] = mapped_column(index=True)
+    version: Mapped[str]
+    judge_id: Mapped[str] = mapped_column(ForeignKey("submissions.id"))
+    judge_key: Mapped[str]
+    inputs: Mapped[str]
+    budget: Mapped[int]
+    calls: Mapped[int]
+    turn: Mapped[int]  # counts up with each try that begins
+    error: Mapped[str | None]
+    report: Mapped[Document | None]
+    started_at: Mapped[datetime] = mapped_column(default=now)
+    finished_at: Mapped[datetime | None]
 
 
 class LeaseRow(Row):

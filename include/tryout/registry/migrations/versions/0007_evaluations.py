@@ -10,6 +10,7 @@ down_revision = "0006"
 def upgrade() -> None:
     _suites_and_replies()
     _evaluations()
+    _judges_votes()
 
 
 def _suites_and_replies() -> None:
@@ -81,3 +82,47 @@ def _evaluations() -> None:
     )
     for column in ("submission_id", "version", "sequence"):
         op.create_index(f"ix_evaluations_{column}", "evaluations", [column])
+
+
+def _judges_votes() -> None:
+    def submission(table: str, column: str) -> sa.Column[str]:
+        key = sa.ForeignKey("submissions.id", name=f"fk_{table}_{column}")
+        return sa.Column(column, sa.Text, key, nullable=False)
+
+    op.add_column("standings", sa.Column("by_judge", sa.JSON))
+    op.add_column("standings", sa.Column("combined", sa.JSON))
+    op.add_column(
+        "standings", sa.Column("judge_votes_when_deployed", sa.Integer, nullable=False, server_default="0")
+    )
+    op.create_table(
+        "judge_verdicts",
+        sa.Column("key", sa.Text),
+        sa.Column("choice", sa.Text, nullable=False),
+        sa.PrimaryKeyConstraint("key", name="pk_judge_verdicts"),
+    )
+    op.create_table(
+        "judge_votes",
+        sa.Column("judge_key", sa.Text),
+        sa.Column("question", sa.Text),
+        submission("judge_votes", "left_id"),
+        submission("judge_votes", "right_id"),
+        sa.Column("left_length", sa.Integer, nullable=False),
+        sa.Column("right_length", sa.Integer, nullable=False),
+        sa.Column("left_first", sa.Text),
+        sa.Column("right_first", sa.Text),
+        sa.PrimaryKeyConstraint("judge_key", "question", "left_id", "right_id", name="pk_judge_votes"),
+    )
+    texts = ("run_id", "actor", "suite", "version", "judge_key", "inputs")
+    op.create_table(
+        "judgings",
+        sa.Column("id", sa.Integer),
+        submission("judgings", "judge_id"),
+        *(sa.Column(name, sa.Text, nullable=False) for name in texts),
+        *(sa.Column(name, sa.Integer, nullable=False) for name in ("budget", "calls", "turn")),
+        sa.Column("error", sa.Text),
+        sa.Column("report", sa.JSON),
+        sa.Column("started_at", sa.DateTime, nullable=False),
+        sa.Column("finished_at", sa.DateTime),
+        sa.PrimaryKeyConstraint("id", name="pk_judgings"),
+    )
+    op.create_index("ix_judgings_suite", "judgings", ["suite"])
