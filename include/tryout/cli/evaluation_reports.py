@@ -64,6 +64,7 @@ def say_results(results: Sequence[Result], items: Items = ()) -> None:
 def _say_scores(scores: Mapping[str, SuiteScore], results: Sequence[Result]) -> None:
     verdicts = {str(result.baseline): "the baseline" for result in results if result.baseline}
     verdicts |= {result.target: result.verdict for result in results if result.verdict}
+    verdicts |= {result.target: "no score" for result in results if result.verdict and result.score is None}
     standings = {"best": "best", "close": "close to the best", "behind": "behind", None: ""}
     ranked = {result.target: standings[result.standing] for result in results}
     rows = [
@@ -139,6 +140,8 @@ def advice(results: Sequence[Result]) -> str:
     if not scored:
         return "Ship none of them: none has a score."
     best = next((result for result in scored if result.standing == "best"), scored[0])
+    if not best.passed:
+        return "Ship none of them: none passed an item."
     if not best.passes_gate:
         why = "is worse than it" if best.verdict == "worse" else "cannot be compared with it"
         return f"Keep {best.baseline}: the best of these, {best.target}, {why}."

@@ -104,8 +104,8 @@ def _why_no_score(share: Share, counts: Counter[Outcome]) -> str:
         Outcome.UNREADABLE: "with no verdict",
     }
     causes = ", ".join(f"{counts[outcome]:,} {word}" for outcome, word in words.items() if counts[outcome])
-    total = share.items + share.errors
-    return f"{share.errors:,} of {total:,} items could not be scored ({causes}), and {MOST_UNSCORED:.0%} may"
+    unscored = f"{share.errors:,} of {share.items + share.errors:,} items could not be scored"
+    return f"{unscored} ({causes}), which is over {MOST_UNSCORED:.0%}"
 
 
 def compare(outcomes: Outcomes, baseline: Outcomes, alpha: float = ALPHA) -> Comparison:

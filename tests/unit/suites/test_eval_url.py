@@ -66,6 +66,7 @@ def test_it_asks_greedily_with_the_key_and_prints_the_agreed_json(evaluate, serv
         ("good --against typo", 1, "good cannot be compared with typo"),
         ("ruined near good", 0, "Ship good: it has the highest score, 93.3%.\n  near cannot be told from it"),
         ("ruined old --against good", 1, "Keep good: the best of these, old, is worse"),
+        ("ruined babbler", 1, "Ship none of them"),
         ("good --against=", 2, "An argument is empty"),
         ("good --scorer=nope", 2, "use one of match"),
         ("good --scorer=judge", 2, "with --judge"),

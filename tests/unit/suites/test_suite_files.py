@@ -205,6 +205,7 @@ def test_it_says_how_it_read_the_file():
         ),
         ("prompt,pattern\na,b\nc,(", "line 3 has '(', which is not a regular expression"),
         (lines({"prompt": "a", "schema": {"type": "text"}}), "faulty schema ($.type"),
+        (lines({"prompt": "a", "schema": {"$id": 3}}), "line 1 has a faulty schema"),
         (lines({"prompt": "a", "schema": {"pattern": "("}}), "faulty schema ($.pattern"),
         (lines({"prompt": "a", "choices": ["x", "y"], "expected": 1}), "write the letter"),
         (lines({"prompt": "a", "choices": ["x", "y"], "expected": "C"}), "has only 2 choices"),

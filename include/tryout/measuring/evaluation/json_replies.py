@@ -59,7 +59,7 @@ def check_schema(text: str) -> None:
         raise ValueError(f"has a faulty schema ({error.json_path[:80]}: {error.message[:120]})") from None
     except Unresolvable as error:
         raise ValueError(f"has a $ref to {error.ref[:80]!r}, which is not inside its schema") from None
-    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise ValueError(f"has a faulty schema ({error})") from None
 
 
