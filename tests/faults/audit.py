@@ -37,9 +37,11 @@ def assert_all_is_true(stack):
     )
     assert len(list((stack.home.root / "pods").glob("*"))) == len(deployed), "a pod's copy of a model is left"
     for record in records:
-        statuses = [event["status"] for event in record["events"]]
+        statuses = [(event["status"], event["asleep"]) for event in record["events"]]
         assert all(earlier != later for earlier, later in pairwise(statuses)), record["events"]
-        assert statuses[-1] == record["status"]
+        assert statuses[-1] == (record["status"], record["asleep"])
+        assert not record["waking"]
+        assert record["artifact"] or not record["asleep"]
         assert (record["status"] == "failed") == bool(record["failure"])
         assert "running" not in [run["state"] for run in record["measurements"].values()]
 

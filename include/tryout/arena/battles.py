@@ -5,6 +5,7 @@ import logging
 import random
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from datetime import UTC, datetime
 
 from tryout.domain.errors import ConflictError, InferenceError, TryoutError
 from tryout.domain.pairing import Pairing
@@ -24,11 +25,14 @@ def is_barred(record: Record, min_score: float | None) -> bool:
 
 
 def contenders(deployed: Sequence[Record], min_score: float | None) -> dict[str, Record]:
-    return {
+    field = {
         r.submission_id: r
         for r in deployed
-        if r.ranking_group and not (r.unavailable or is_barred(r, min_score))
+        if r.ranking_group and not (r.unavailable or r.is_profiled_in_place or is_barred(r, min_score))
     }
+    now = datetime.now(UTC)
+    in_turn = {name: r for name, r in field.items() if not (r.benched_until and r.benched_until > now)}
+    return in_turn if len(in_turn) >= 2 else field
 
 
 async def draw_replies(

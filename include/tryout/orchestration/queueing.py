@@ -1,6 +1,7 @@
 """Wait for GPUs without holding a worker."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator
 from datetime import datetime
@@ -10,16 +11,23 @@ from typing import Any
 from airflow.sdk import Context, PokeReturnValue
 from airflow.sdk.exceptions import AirflowSkipException
 from airflow.triggers.base import BaseTrigger, TriggerEvent
+from asgiref.sync import sync_to_async
 
 from tryout.domain.errors import TransientError
 from tryout.domain.lifecycle import Stage
 from tryout.measuring.profile import run as profile
+from tryout.orchestration.connections import connect
 from tryout.orchestration.deferring import DeferringSensor, EndingTrigger
 from tryout.orchestration.runs import measurement_step, stage
 from tryout.registry import leases
 from tryout.registry.database import Registry
 from tryout.settings import load_settings
-from tryout.workflows import capacity
+from tryout.workflows import capacity, sleep
+
+log = logging.getLogger(__name__)
+
+_YIELD_SECONDS = 2
+_yielding: set[asyncio.Task[None]] = set()
 
 
 class GpuSensor(DeferringSensor):
@@ -46,7 +54,9 @@ def _queue_for_gpus() -> int | None:
 def _queue_for_twin() -> tuple[int, datetime] | None:
     with measurement_step() as job:
         if profile.needs_twin(job):
-            return capacity.queue_for_twin(job)
+            wait = capacity.queue_for_twin(job)
+            if not (wait and capacity.take_own_service(job, wait[0])):
+                return wait
     raise AirflowSkipException("The summary is there, or the live service is profiled.")
 
 
@@ -99,16 +109,32 @@ class LeaseTrigger(BaseTrigger):
                     break
             except TransientError as error:
                 self.log.warning("%s", error)
+            _yield_gpus_meanwhile()
         yield TriggerEvent({"lease_id": self.lease_id})
 
 
 @lru_cache(maxsize=1)
 def _still_waiting(_tick: int) -> asyncio.Task[set[int]]:
     """One look at the registry for all the triggers of a triggerer, however long the queue is."""
-    return asyncio.create_task(asyncio.to_thread(lambda: leases.advance(_registry())))
+    return asyncio.create_task(asyncio.to_thread(lambda: leases.advance(triggerer_registry())))
+
+
+def _yield_gpus_meanwhile() -> None:
+    """One step at a time in a triggerer. No trigger waits for it, so a slow cluster holds up no grant."""
+
+    async def step() -> None:
+        try:
+            await sync_to_async(lambda: sleep.yield_gpus(connect()), thread_sensitive=False)()
+        except Exception:
+            log.exception("No GPUs could be freed this time")
+        await asyncio.sleep(_YIELD_SECONDS)
+
+    if not _yielding:
+        _yielding.add(task := asyncio.create_task(step()))
+        task.add_done_callback(_yielding.discard)
 
 
 @cache
-def _registry() -> Registry:
+def triggerer_registry() -> Registry:
     settings = load_settings()
     return Registry(settings.registry_url, settings.limits)

@@ -12,7 +12,7 @@ from tryout.domain.names import owner_labels
 from tryout.domain.reconciliation import Outcome, Problem
 from tryout.reconcile.drift import DISTRUST, Drift
 from tryout.reconcile.run import ReconcileRun
-from tryout.registry import teardowns
+from tryout.registry import sleep, teardowns
 from tryout.registry.records import ids_with_status
 from tryout.services import Services
 from tryout.workflows import teardown
@@ -20,17 +20,22 @@ from tryout.workflows.draining import draining
 
 
 def expire_submissions(run: ReconcileRun, drift: Drift) -> None:
-    settings = run.services.settings
-    retention = {
-        Status.INACTIVE: settings.inactive_retention_hours,
-        Status.FAILED: settings.failed_retention_hours,
-    }
-    for status, hours in retention.items():
+    settings, registry = run.services.settings, run.services.registry
+    asleep, spared = sleep.sleepers(registry), sleep.still_wanted(registry) | drift.desired.kept_for_rollbacks
+    inactive = drift.desired.ids(Status.INACTIVE)
+    retention = [
+        ("inactive", settings.inactive_retention_hours, [name for name in inactive if name not in asleep]),
+        ("asleep", settings.asleep_retention_hours, [name for name in inactive if name in asleep]),
+        ("failed", settings.failed_retention_hours, drift.desired.ids(Status.FAILED)),
+    ]
+    for status, hours, submission_ids in retention:
+        if hours is None:
+            continue
         before = datetime.now(UTC) - timedelta(hours=hours)
         reason = f"It has been {status} for over {hours:g} hours."
-        for submission_id in drift.desired.ids(status):
+        for submission_id in submission_ids:
             entry = drift.desired.entries[submission_id]
-            if entry.since > before or entry.is_pinned or submission_id in drift.desired.kept_for_rollbacks:
+            if entry.since > before or entry.is_pinned or submission_id in spared:
                 continue
             if drift.is_trusted:
                 expire = partial(

@@ -5,6 +5,7 @@ attempt fails.
 """
 
 import math
+from datetime import datetime
 from itertools import takewhile
 
 from sqlalchemy import select
@@ -15,7 +16,7 @@ from tryout.domain.lifecycle import Status
 from tryout.domain.sleep import pause_after
 from tryout.registry.database import Registry
 from tryout.registry.rows import submission_row, with_needs
-from tryout.registry.tables import SubmissionRow, now
+from tryout.registry.tables import EventRow, SubmissionRow, now
 
 A_REQUEST = "a request"  # as the actor
 
@@ -45,6 +46,15 @@ def is_waking(row: SubmissionRow) -> bool:
 def first_asked(session: Session) -> SubmissionRow | None:
     asked = select(SubmissionRow).where(SubmissionRow.wake_asked_at.is_not(None))
     return session.scalar(asked.order_by(SubmissionRow.wake_asked_at, SubmissionRow.id).limit(1))
+
+
+def are_quiet_since(registry: Registry, moment: datetime) -> bool:
+    """Whether no sleeper is asked for, and none has begun to wake since then."""
+    begun = select(EventRow.id).where(
+        EventRow.asleep, EventRow.status == Status.PENDING, EventRow.at > moment
+    )
+    with registry.reading() as session:
+        return first_asked(session) is None and session.scalar(begun.limit(1)) is None
 
 
 def _unasked(session: Session, row: SubmissionRow) -> list[SubmissionRow]:

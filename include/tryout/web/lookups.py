@@ -3,41 +3,51 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 
+from tryout.arena.battles import contenders
+from tryout.arena.turns import wake_next
 from tryout.clients.inference import Http, new_http
-from tryout.domain.errors import ForbiddenError, NotFoundError
+from tryout.domain.errors import ForbiddenError, NotFoundError, TransientError
 from tryout.domain.lifecycle import Status
 from tryout.domain.record import Record
 from tryout.domain.reply_targets import ReplyTarget
 from tryout.domain.service_keys import ServiceKey
 from tryout.hosting.kinds import deployed_target
 from tryout.registry import service_keys
-from tryout.registry.records import list_records
+from tryout.registry.records import list_records, serving_or_asleep
 from tryout.services import Directory
 from tryout.web.in_flight import InFlight
 from tryout.web.meter import Meter
+from tryout.web.sleepers import awake_target, filled_arena, once_awake
 
 Found = TypeVar("Found")
+
+_TURN_LOOK_SECONDS = 5
 
 
 class Lookups:
     def __init__(self, directory: Directory) -> None:
         self.settings, self.registry = directory.settings, directory.registry
-        self._targets = _shared(lambda name: deployed_target(directory, name))
+        self._targets = _shared(lambda name: awake_target(directory, name))
+        self._awake_targets = _shared(lambda name: deployed_target(directory, name))
         self.reply_target: Callable[[str], Awaitable[ReplyTarget]] = self._named_target
         self._in_flight = InFlight(self.registry)
         self.meter = Meter(self.registry)
         self.deployed: Callable[[], Awaitable[list[Record]]] = _shared(
             lambda: list_records(self.registry, Status.DEPLOYED)
         )
+        self._reachable = _shared(lambda: serving_or_asleep(self.registry))
+        self._filled_arena = _shared(lambda: filled_arena(directory))
         self.service_keys: Callable[[], Awaitable[dict[str, ServiceKey]]] = _shared(
             lambda: service_keys.by_digest(self.registry)
         )
+        self._turns = {"next_look": 0.0}  # shared with each LimitedLookups
         self.benched: dict[str, float] = {}
 
     @cached_property
@@ -47,7 +57,7 @@ class Lookups:
 
     async def models(self) -> dict[str, Record]:
         """Every name that the caller can chat with, and the record that answers to it."""
-        chatting = [record for record in await self.deployed() if not record.is_reward_model]
+        chatting = [record for record in await self._reachable() if not record.is_reward_model]
         aliases = {alias: record for record in chatting for alias in record.aliases}
         return {record.submission_id: record for record in chatting} | dict(sorted(aliases.items()))
 
@@ -58,11 +68,25 @@ class Lookups:
 
     async def contender(self, submission_id: str) -> ReplyTarget:
         """For one of `deployed` that the server has chosen, and the caller has not named."""
-        return await self._targets(submission_id)
+        return await self._awake_targets(submission_id)
+
+    async def arena(self) -> list[Record]:
+        """`deployed`, once two of them can battle, if sleepers can make up that number."""
+        deployed = await self.deployed()
+        if len(contenders(deployed, self.settings.min_family_friendly_score)) >= 2:
+            return deployed
+        return await once_awake(self.settings, self._filled_arena)
+
+    def note_vote(self) -> None:
+        """While people vote, sleepers take turns. It reads the registry, so call it from a thread."""
+        if time.monotonic() >= self._turns["next_look"]:
+            self._turns["next_look"] = time.monotonic() + _TURN_LOOK_SECONDS
+            with suppress(TransientError):  # the vote is stored, and its caller must hear that
+                wake_next(self.registry, self.settings)
 
     async def _named_target(self, name: str) -> ReplyTarget:
         """By id or alias. If the alias moves, its target's service stays until this request is over."""
-        target = await self._targets(name)
+        target: ReplyTarget = await once_awake(self.settings, lambda: self._targets(name))
         if target.submission_id != name:
             self._in_flight.add(name, target.submission_id)
         return target
@@ -82,6 +106,9 @@ class LimitedLookups(Lookups):
     async def model(self, name: str) -> Record:
         self._check(name)
         return await super().model(name)
+
+    async def arena(self) -> list[Record]:
+        return await self.deployed()
 
     async def _allowed_target(self, name: str) -> ReplyTarget:
         self._check(name)

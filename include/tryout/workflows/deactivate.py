@@ -2,10 +2,11 @@
 
 import logging
 
+from tryout.domain.errors import ConflictError
 from tryout.domain.lifecycle import Run, Status, check_need_is_met
 from tryout.domain.names import Attempt
 from tryout.domain.submission import needs_of
-from tryout.registry import submission_log, submissions
+from tryout.registry import leases, submission_log, submissions, wakes
 from tryout.registry.attempts import find as find_attempt
 from tryout.registry.records import get_record
 from tryout.services import Job, Services, authorized_record
@@ -40,20 +41,28 @@ def redeploy(services: Services, submission_id: str, run: Run, reason: str | Non
 
 
 def clear_the_way(job: Job) -> bool:
-    """Say whether a redeployment may go on: its old service is gone, and all that it needs serves.
-
-    A rollback redeploys a blend together with its members, so they may still be pending.
-    """
+    """Say whether a redeployment may go on: its old service is gone, and all that it needs serves."""
     services, submission_id = job.services, job.record.submission_id
     if not has_drained(services, submission_id):
         return False
     free_gpus(services, submission_id)
-    needs = {name: get_record(services.registry, name).status for name in needs_of(job.record.request)}
-    for name, status in needs.items():
-        if status != Status.PENDING:
-            check_need_is_met(name, status)
-    if awaited := [name for name, status in needs.items() if status == Status.PENDING]:
-        submission_log.write(services.registry, submission_id, "alias", f"It waits for {', '.join(awaited)}.")
+    return needs_are_met(job)
+
+
+def needs_are_met(job: Job) -> bool:
+    """Sleepers among them are woken. In a rollback, a blend's members may be pending too."""
+    registry, submission_id, awaited = job.services.registry, job.record.submission_id, []
+    for name in needs_of(job.record.request):
+        needed = get_record(registry, name)
+        if not (needed.asleep or needed.status == Status.PENDING):
+            check_need_is_met(name, needed.status)
+        elif needed.asleep and leases.is_shut_out(registry, name):
+            # Or those that it has already woken would hold their GPUs for ever.
+            raise ConflictError(f"It needs {name}, for which pinned and needed models leave too few GPUs.")
+        elif not wakes.wake(registry, name, job.record.developer_uid, f"{submission_id} needs it."):
+            awaited.append(name)
+    if awaited:
+        submission_log.write(registry, submission_id, "queue", f"It waits for {', '.join(awaited)}.")
     return not awaited
 
 

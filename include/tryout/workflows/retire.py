@@ -12,7 +12,7 @@ from tryout.domain.retirement import Contender, Policy, choose_retirees, risk_of
 from tryout.registry import arena_totals, leases, submissions, votes
 from tryout.registry.arena_totals import Trial
 from tryout.registry.database import Registry
-from tryout.registry.records import ids_with_status, list_records
+from tryout.registry.records import ids_with_status, serving_or_asleep
 from tryout.services import Services
 from tryout.settings import Settings
 from tryout.workflows.deactivate import free_gpus
@@ -20,6 +20,8 @@ from tryout.workflows.draining import draining
 from tryout.workflows.ranking import refit_if_stale
 
 log = logging.getLogger(__name__)
+
+_NO_TRIAL = Trial(0, None, None)
 
 
 def policy_of(settings: Settings) -> Policy:
@@ -34,13 +36,7 @@ def policy_of(settings: Settings) -> Policy:
 
 def retire(registry: Registry, settings: Settings, actor: str, dry_run: bool) -> list[str]:
     """Give the ids of those that were retired, or would be."""
-    policy, trials = policy_of(settings), arena_totals.trials(registry)
-    busy = draining(registry)
-    everyone = [
-        _contender(record, trials[record.submission_id], settings, record.submission_id in busy)
-        for record in list_records(registry, Status.DEPLOYED)
-        if record.submission_id in trials
-    ]
+    policy, everyone = policy_of(settings), _contenders(registry, settings)
     if not dry_run:
         arena_totals.note_risks(
             registry, {one.submission_id: risk_of(one, everyone, policy) for one in everyone}
@@ -60,11 +56,15 @@ def retire(registry: Registry, settings: Settings, actor: str, dry_run: bool) ->
 
 
 def make_room(registry: Registry, settings: Settings, actor: str, dry_run: bool = False) -> list[str]:
-    """Retire the weakest, if submissions wait for GPUs that nothing else will free."""
-    if not leases.is_short(registry):
+    """Retire the weakest outside the top, if submissions wait for GPUs that nothing else will free."""
+    # Sleep comes first. Within two turns, it frees a GPU of any model that has no users of its own.
+    patience = 2 * (timedelta(seconds=settings.arena_turn_seconds) + settings.idle_time)
+    if not leases.is_short(registry) or (settings.sleep and not leases.has_stood_still(registry, patience)):
         return []
     refit_if_stale(registry)
-    reasons = leases.make_room(registry, settings.retire_min_battles, actor, dry_run, draining(registry))
+    policy, everyone = policy_of(settings), _contenders(registry, settings)
+    spared = [one.submission_id for one in everyone if one.needed or not risk_of(one, everyone, policy)]
+    reasons = leases.make_room(registry, settings.retire_min_battles, actor, dry_run, spared)
     for submission_id, reason in reasons.items():
         log.info("%s %s. %s", "Would retire" if dry_run else "Retired", submission_id, reason)
     return list(reasons)
@@ -79,6 +79,17 @@ def free_retired_gpus(services: Services) -> None:
     free_gpus(services, *inactive & {labels.get(SUBMISSION_LABEL) for labels in holders})
 
 
+def _contenders(registry: Registry, settings: Settings) -> list[Contender]:
+    trials, busy = arena_totals.trials(registry), draining(registry)
+    return [
+        _contender(
+            record, trials.get(record.submission_id, _NO_TRIAL), settings, record.submission_id in busy
+        )
+        for record in serving_or_asleep(registry)
+        if record.asleep or record.submission_id in trials
+    ]
+
+
 def _contender(record: Record, trial: Trial, settings: Settings, is_draining: bool) -> Contender:
     # Votes that came in since the refit may be a model's first. Until it has a rating, they do not count.
     rated = record.rating is not None
@@ -91,8 +102,11 @@ def _contender(record: Record, trial: Trial, settings: Settings, is_draining: bo
         battles=record.num_battles if rated else 0,
         trial_battles=trial.battles if rated else 0,
         barred=is_barred(record, settings.min_family_friendly_score),
-        needed=bool(record.needed_by or record.aliases or is_draining),
+        needed=bool(
+            record.needed_by or record.aliases or is_draining or record.submission_id in settings.judges
+        ),
         pinned=record.pinned_by is not None,
         risk=trial.risk,
         risk_since=trial.risk_since,
+        asleep=record.asleep,
     )

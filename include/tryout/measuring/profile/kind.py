@@ -28,6 +28,8 @@ def describe_outcome(summary: Summary) -> str:
         each = f" ({per_gpu:.2f} for each GPU)" if per_gpu and summary.sweep.gpus > 1 else ""
         headline = f"{summary.throughput_at_target:.2f} requests/s{each} at a mean latency of {target:g} s."
     ended = "is partial" if summary.partial else "ended"
+    if summary.shared_server:
+        headline += " It was measured on a shared server."
     return f"{headline} The sweep {ended} because {STOP_REASONS[summary.stop_reason]}."
 
 

@@ -21,7 +21,8 @@ from tryout.hosting.manifests import container_fields, flags, pod_fields, pod_ma
 from tryout.measuring import kinds
 from tryout.measuring.profile.sweep import read_summary
 from tryout.measuring.runs import fail_unless_done
-from tryout.registry import measurements
+from tryout.registry import in_place, measurements
+from tryout.registry.records import get_record
 from tryout.services import MeasuringJob
 from tryout.settings import Settings
 from tryout.workflows.failures import KILLED
@@ -42,9 +43,13 @@ def sweep_of(job: MeasuringJob) -> Sweep:
         "input_tokens": min(sweep.input_tokens, model.context_tokens - (0 if is_reward else output_tokens)),
         "output_tokens": output_tokens,
         "target_latency": settings.profile_target_latency,
-        "gpus": service_gpus(job.record, settings) if settings.serving_gpus else 0,
+        "gpus": service_gpus(_server_of(job), settings) if settings.serving_gpus else 0,
     }
     return sweep.model_copy(update=fitted)
+
+
+def _server_of(job: MeasuringJob) -> Record:
+    return get_record(job.services.registry, job.record.base_id) if job.record.base_id else job.record
 
 
 def sweep_pod(
@@ -65,6 +70,8 @@ def sweep_pod(
 
 def remove_old_twin(job: MeasuringJob) -> None:
     services, this = job.services, job.measurement
+    if job.record.in_place_until:
+        in_place.forget(services.registry, this)
     for number in range(1, this.number):
         remove_workloads(services, replace(this, number=number).labels)
     name = twin_name(job.record.service_name, services.settings.namespace)
@@ -84,6 +91,7 @@ def reuse_summary(job: MeasuringJob) -> None:
         settings.serving_node_selector,
         settings.service_patch,
         settings.vllm_args,
+        *filter(None, [job.record.base_id]),
     ]
     key = hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()
     earlier = measurements.earlier_result(job.services.registry, job.measurement, key)
@@ -101,15 +109,21 @@ def is_measured(job: MeasuringJob) -> bool:
 
 
 def needs_twin(job: MeasuringJob) -> bool:
-    return not job.services.settings.profile_live and not is_measured(job)
+    record = job.record
+    return not (
+        job.services.settings.profile_live or record.in_place_until or record.is_shared or is_measured(job)
+    )
 
 
 def is_quiet(job: MeasuringJob, has_ended: Callable[[str, str], bool]) -> bool:
     """Another run's requests would spoil the figures if they met the same service or the same CPUs."""
     settings, record = job.services.settings, job.record
     others = [kind for kind in map(kinds.named, record.measurable) if kind.asks_for_replies]
-    if (settings.serving_gpus and not settings.profile_live) or not others or is_measured(job):
+    has_own_gpus = settings.serving_gpus and not (settings.profile_live or record.is_shared)
+    if has_own_gpus or not others or is_measured(job):
         return True
+    if record.base_id and in_place.server_is_measured(job.services.registry, job.measurement, record.base_id):
+        return False
     return all(_is_over(record, kind, has_ended) for kind in others)
 
 
@@ -143,6 +157,8 @@ def record_summary(job: MeasuringJob, is_last_try: bool) -> None:
         if is_last_try or not isinstance(error, TransientError):
             measurements.mark_failed(registry, job.measurement, str(error))
         raise
+    if summary:
+        summary.shared_server = job.record.is_shared
     if summary and summary.is_usable:
         with suppress(SupersededError):
             measurements.mark_done(registry, job.measurement, summary)
