@@ -75,7 +75,6 @@ def test_one_at_a_time_sits_out_once_its_turn_is_over():
 
 
 def test_in_a_simulated_week_gpus_are_idle_for_under_a_twentieth_of_the_waiting():
-    week = Week(idle_seconds=None, seed=0).run()
-    assert week.is_all_done
-    assert week.sleeps >= 32
-    assert 0 < week.idle_share < 0.05
+    weeks = [Week(idle_seconds=None, seed=seed).run() for seed in range(4)]
+    assert all(week.is_all_done and week.sleeps >= 32 for week in weeks)
+    assert 0 < sum(week.idle_share for week in weeks) / 4 < 0.05

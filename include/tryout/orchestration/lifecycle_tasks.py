@@ -43,6 +43,13 @@ def clear_the_way() -> PokeReturnValue:
         return PokeReturnValue(deactivate.clear_the_way(job))
 
 
+@deferring_sensor
+def wait_for_needs() -> PokeReturnValue:
+    """Let a sleeping reward model wake first."""
+    with stage(Stage.REGISTER) as job:
+        return PokeReturnValue(deactivate.needs_are_met(job))
+
+
 @task
 def begin_retry() -> str:
     """Start a new attempt, remove what the last one left, and run intake if that had not passed."""
