@@ -27,7 +27,7 @@ def test_a_model_past_the_limit_is_stopped_with_a_gentler_profile(within, past, 
 
 
 @pytest.mark.parametrize(
-    ("own", "base", "warns"), [(67, 16.5, True), (33, 16.5, False), (67, None, False), (None, None, False)]
+    ("own", "base", "warns"), [(67, 16.5, True), (49, 16.5, False), (67, None, False), (None, None, False)]
 )
 def test_an_adapter_far_worse_than_its_base_passes_with_a_warning(own, base, warns):
     fidelity = Fidelity(mean_kl=0.003, top1_agreement=0.97, perplexity=own, base_perplexity=base)

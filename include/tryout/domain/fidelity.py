@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field, computed_field
 from tryout.domain.errors import ModelError
 from tryout.domain.submission import Profile
 
-FAR_WORSE = 2.0  # times its base's perplexity
+FAR_WORSE = 3.0  # times its base's perplexity; a short fine-tune at a high learning rate can double it
 
 _GENTLER: dict[Profile, str] = {
     "w4a16": "w4a16-tuned or w8a16",
