@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections import OrderedDict
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,14 +22,18 @@ class LoraLimits:
 class Adapters:
     """Used from the event loop alone. A request keeps the adapter that it began with, whatever happens."""
 
-    def __init__(self, limits: LoraLimits | None = None, shapes: Shapes | None = None) -> None:
-        self.limits, self.shapes = limits, shapes
+    def __init__(
+        self, limits: LoraLimits | None = None, shapes: Shapes | None = None, base_names: Collection[str] = ()
+    ) -> None:
+        self.limits, self.shapes, self.base_names = limits, shapes, base_names
         self.paths: dict[str, str] = {}
         self._recent: OrderedDict[tuple[str, str], Adapter] = OrderedDict()
         self._digests: dict[tuple[str, str], str] = {}
         self._reading = asyncio.Lock()
 
     async def load(self, name: str, path: str, *, in_place: bool = False) -> None:
+        if name in self.base_names:
+            raise RequestError(f"'{name}' is a name of the base model.", "lora_name")
         async with self._reading:
             if name in self.paths and not in_place:
                 raise RequestError(f"The adapter '{name}' is loaded already. Set load_inplace to replace it.")

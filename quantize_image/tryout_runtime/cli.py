@@ -1,6 +1,7 @@
 """The `tryout-runtime` command. Heavy modules are imported late, while the model downloads."""
 
 import argparse
+import asyncio
 import gc
 import logging
 import os
@@ -16,7 +17,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from tryout_quantizer.limits import LORA_RANKS
-from tryout_runtime.errors import LoadError
+from tryout_runtime.errors import LoadError, RequestError
 from tryout_runtime.folder import verify
 
 log = logging.getLogger("tryout_runtime")
@@ -31,6 +32,13 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
     return int(text)
+
+
+def named_path(text: str) -> tuple[str, str]:
+    name, _, path = text.partition("=")
+    if not name or not path:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=PATH")
+    return name, path
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -52,6 +60,14 @@ def parse_arguments() -> argparse.Namespace:
     add("--max-loras", type=positive, default=1, help="adapters in one batch; default: %(default)s")
     add("--max-cpu-loras", type=positive, help="adapters kept in memory; default: as many")
     add("--max-lora-rank", type=int, choices=LORA_RANKS, default=16, help="default: %(default)s")
+    add(
+        "--lora-modules",
+        nargs="+",
+        type=named_path,
+        default=[],
+        metavar="NAME=PATH",
+        help="loaded at the start",
+    )
     return parser.parse_args()
 
 
@@ -89,7 +105,7 @@ def main() -> NoReturn:
         )
     except Exception as error:
         cause = str(error)
-        if not isinstance(error, LoadError):
+        if not isinstance(error, LoadError | RequestError):
             log.exception("The server failed")
             cause = f"{type(error).__name__}: {error}"
         leave(1, f"error: {' '.join(cause.split())}\n")
@@ -139,6 +155,8 @@ def serve(
         reasoning_parser=arguments.reasoning_parser,
         lora=lora if arguments.enable_lora else None,
     )
+    for name, path in arguments.lora_modules:
+        asyncio.run(service.adapters.load(name, path))
     loaded()
     gc.freeze()
     gc.enable()

@@ -89,6 +89,6 @@ def load_service(
         ),
         max_stop_strings=int(stop_strings),
         reasoning_parser=reasoning_parser,
-        adapters=Adapters(lora, slots.shapes if slots else None),
+        adapters=Adapters(lora, slots.shapes if slots else None, names),
         updates_adapters=os.environ.get(UPDATING_VARIABLE, "").strip().lower() in ("1", "true"),
     )

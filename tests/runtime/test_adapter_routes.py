@@ -79,7 +79,8 @@ def test_an_adapter_is_a_model_until_it_is_unloaded(shared, add, tmp_path):
 
 def test_a_restart_forgets_and_the_routes_need_their_variable(shared, add, tiny_llama, tmp_path):
     name = add(1)
-    with running_runtime(tiny_llama, *FLAGS) as fresh:
+    with running_runtime(tiny_llama, *FLAGS, f"--lora-modules=fixed={tmp_path / name}") as fresh:
+        assert reply(fresh, "fixed") == reply(shared, name)
         assert ask(fresh, name).status_code == load(fresh, name, tmp_path / name).status_code == 404
 
 

@@ -11,8 +11,6 @@ from tryout_runtime.service import Service
 
 async def load(service: Service, request: Request) -> Response:
     body = await _read_json(request, service, LoadAdapterBody)
-    if body.lora_name in service.names:
-        raise RequestError(f"'{body.lora_name}' is a name of the base model.", "lora_name")
     await service.adapters.load(body.lora_name, body.lora_path, in_place=body.load_inplace)
     return Response(f"Success: LoRA adapter '{body.lora_name}' added successfully.")
 

@@ -104,11 +104,31 @@ def build(**question):
     return imagined_gpu.build(**question)
 
 
+def adapt(**question):
+    import adapters
+
+    return adapters.load_all(**question)
+
+
+def metrics(folder):
+    import adapters
+
+    return adapters.metrics(folder)
+
+
+def lora_ranks():
+    from typing import get_args
+
+    from vllm.config.lora import MaxLoRARanks
+
+    return get_args(MaxLoRARanks)
+
+
 def main():
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # vLLM logs to stdout
     known = (version, variables, flags, parse, unknown_fields, architectures, build)
-    known += (request_fields, parser_names, part_thinking)
+    known += (request_fields, parser_names, part_thinking, adapt, metrics, lora_ranks)
     questions = {ask.__name__: ask for ask in known}
     for line in sys.stdin:
         name, arguments = json.loads(line)

@@ -27,16 +27,7 @@ ACTIVATIONS = ("silu_and_mul", "gelu_and_mul", "gelu_tanh_and_mul", "gelu_new", 
 
 def build(folder, capability=90, ranks=1, rank=0, env=None, load=True, device="cpu"):
     """Give the kernels that were picked and, with `load`, the tensors that were left unread."""
-    leave_the_engine_out()
-    with patch.dict(os.environ, env or {}), ExitStack() as patches:
-        found = DeviceCapability(*divmod(capability, 10))
-        patches.enter_context(patch.object(PLATFORM, "get_device_capability", return_value=found))
-        settings = _settings(folder, ranks)
-        patches.enter_context(_one_of(ranks, rank))
-        patches.enter_context(_cuda(capability))
-        patches.enter_context(config.set_current_vllm_config(settings))
-        with set_default_torch_dtype(settings.model_config.dtype), torch.device(device):
-            model = initialize_model(settings)
+    with built(folder, capability, ranks, rank, env, device) as (model, settings):
         return {
             "runner": settings.model_config.runner_type,
             "kernels": sorted({kernel for module in model.modules() for kernel in _kernels(module)}),
@@ -44,12 +35,28 @@ def build(folder, capability=90, ranks=1, rank=0, env=None, load=True, device="c
         }
 
 
-def _settings(folder, ranks):
+@contextmanager
+def built(folder, capability=90, ranks=1, rank=0, env=None, device="cpu", lora=None):
+    leave_the_engine_out()
+    with patch.dict(os.environ, env or {}), ExitStack() as patches:
+        found = DeviceCapability(*divmod(capability, 10))
+        patches.enter_context(patch.object(PLATFORM, "get_device_capability", return_value=found))
+        settings = _settings(folder, ranks, lora)
+        patches.enter_context(_one_of(ranks, rank))
+        patches.enter_context(_cuda(capability))
+        patches.enter_context(config.set_current_vllm_config(settings))
+        with set_default_torch_dtype(settings.model_config.dtype), torch.device(device):
+            model = initialize_model(settings)
+        yield model, settings
+
+
+def _settings(folder, ranks, lora):
     parallel = config.ParallelConfig()
     parallel.tensor_parallel_size = ranks  # the constructor would count this machine's GPUs
     return config.VllmConfig(
         model_config=config.ModelConfig(folder, max_model_len=128, enforce_eager=True),
         parallel_config=parallel,
+        lora_config=lora,
         compilation_config=config.CompilationConfig(mode=0, custom_ops=["none"]),
         load_config=config.LoadConfig(use_tqdm_on_load=False),
     )
