@@ -2,13 +2,14 @@
 
 import re
 import secrets
+import time
 from pathlib import Path
 from typing import Any
 
 from tryout.checks.intake import gpus_needed, inspect_source, model_facts
 from tryout.cli.output import megabytes, progress
 from tryout.clients.tryout_api import TryoutApi
-from tryout.domain.errors import HubLimitError
+from tryout.domain.errors import HubLimitError, RateLimitError
 from tryout.domain.submission import Submission, SubmissionRules, parse_submission
 from tryout.settings import Settings, load_settings
 from tryout_quantizer.plan import Plan
@@ -43,15 +44,34 @@ def _inspect_patiently(submission: Submission, settings: Settings, folder: Path 
             wait_out(error.retry_after)
 
 
-def upload_folder(api: TryoutApi, fields: dict[str, Any], folder: Path) -> str:
-    """Give the uploaded copy's `model_repo`. Nothing is sent for a model that any stack would refuse."""
+def upload_folder(api: TryoutApi, fields: dict[str, Any], folder: Path, label: str | None = None) -> str:
+    """Give the uploaded copy's `model_repo`. Nothing is sent for a model that any stack would refuse.
+
+    With a label, one line stands for all its files.
+    """
     check_source(fields, folder, load_settings().model_copy(update=_LEFT_TO_THE_STACK))
     upload_id, model_repo = secrets.token_hex(8), ""
-    for file in sorted(folder.iterdir()):
-        if file.suffix in _MODEL_FILES and file.is_file() and re.fullmatch(r"\w[\w.-]*", file.name, re.ASCII):
-            progress(f"Uploading {file.name} ({megabytes(file.stat().st_size)})")
-            model_repo = api.upload(upload_id, _name_of(folder), file)
+    sizes = {
+        file: file.stat().st_size
+        for file in sorted(folder.iterdir())
+        if file.suffix in _MODEL_FILES and file.is_file() and re.fullmatch(r"\w[\w.-]*", file.name, re.ASCII)
+    }
+    if label:
+        progress(f"Uploading {label} ({megabytes(sum(sizes.values()))})")
+    for file, size in sizes.items():
+        if not label:
+            progress(f"Uploading {file.name} ({megabytes(size)})")
+        model_repo = _upload_patiently(api, upload_id, _name_of(folder), file)
     return model_repo
+
+
+def _upload_patiently(api: TryoutApi, upload_id: str, name: str, file: Path) -> str:
+    """A sweep can have more files than a minute's requests."""
+    while True:
+        try:
+            return api.upload(upload_id, name, file)
+        except RateLimitError as error:
+            time.sleep(error.retry_after)
 
 
 def _name_of(folder: Path) -> str:

@@ -11,6 +11,7 @@ import yaml
 
 from tryout.clients.tables import decode
 from tryout.domain.errors import RefusedError
+from tryout.domain.submission import SubmissionType
 
 _LARGEST_FILE = 2**16
 _MOST_TABS, _LARGEST_FILE_WITH_TABS = 100, 2**13  # each one costs another parse
@@ -64,6 +65,10 @@ def read_source(source: str, overrides: dict[str, Any]) -> tuple[dict[str, Any],
     if named.strip().startswith((".", "/", "~")):
         raise RefusedError(f"There is no folder {folder}.")
     return fields, None
+
+
+def submission_type(fields: dict[str, Any]) -> SubmissionType:
+    return "blend" if "submissions" in fields else "function" if "connection" in fields else "model"
 
 
 def read_submission_file(path: Path) -> dict[str, Any]:

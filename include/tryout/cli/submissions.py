@@ -7,17 +7,20 @@ from typing import Annotated
 import typer
 
 from tryout.cli import options
+from tryout.cli.batch import Batch
+from tryout.cli.batch_reports import run_and_report
 from tryout.cli.connection import connect
 from tryout.cli.following import follow_to
 from tryout.cli.labels import NewLabels, with_labels
 from tryout.cli.output import JsonFlag, progress, say_json
 from tryout.cli.reports import say_record
-from tryout.cli.sources import read_source, read_submission_file
+from tryout.cli.sources import read_source, read_submission_file, submission_type
+from tryout.cli.sweeps import is_sweep, read_sources
 from tryout.clients.polling import Goal, require_goal
 from tryout.clients.tryout_api import TryoutApi
 from tryout.domain.errors import RefusedError, TryoutError
 from tryout.domain.record import Record
-from tryout.domain.submission import RANDOM, SubmissionType
+from tryout.domain.submission import RANDOM
 
 _LAST_LOOK_SECONDS = 5
 
@@ -41,10 +44,19 @@ def submit(
     tool_parser: options.ToolParser = None,
     reasoning_parser: options.ReasoningParser = None,
     labels: NewLabels = None,
+    hosting: options.Hosting = None,
+    suites: options.Suites = None,
+    baseline: options.Baseline = None,
+    sweep: Annotated[
+        bool, typer.Option("--sweep", help="Submit a folder's checkpoint-* too, if it has a final model.")
+    ] = False,
+    more_sources: Annotated[
+        list[str] | None, typer.Argument(metavar="[SOURCE]...", help="More, with the same options.")
+    ] = None,
 ) -> None:
-    """Submit a model, or a file with a blend or a function.
+    """Submit models, a trainer's folder of checkpoints, or a file with a blend or a function.
 
-    Example: tryout submit HuggingFaceTB/SmolLM2-135M-Instruct --wait
+    Example: tryout submit outputs/my-run --suite basics --wait-for evaluated
     """
     given = {
         "revision": revision,
@@ -56,22 +68,40 @@ def submit(
         "context_tokens": context_tokens,
         "tool_parser": tool_parser,
         "reasoning_parser": reasoning_parser,
+        "hosting": hosting,
+        "suites": suites,
+        "baseline": baseline,
     }
-    fields, folder = read_source(source, given)
-    fields = with_labels(fields, labels)
+    if not (more_sources or sweep):
+        fields, folder = read_source(source, given)
+        if not is_sweep(folder, asked=False):
+            _check_key(idempotency_key, folder)
+            fields, api = with_labels(fields, labels), connect()
+            if folder:
+                from tryout.cli.local_models import upload_folder
+
+                fields["model_repo"] = upload_folder(api, fields, folder)
+            record = api.submit(fields, submission_type(fields), idempotency_key)
+            return _report_submission(api, record, wait, wait_for, timeout, as_json)
+    sources = read_sources([source, *(more_sources or ())], given, labels, sweep)
+    if sweep and not any(one.run_folder or one.error for one in sources):
+        raise RefusedError("--sweep needs a folder on this machine with checkpoint-* folders in it.")
+    for one in sources:
+        _check_key(idempotency_key, one.folder)
+    batch = Batch(connect(), sources, idempotency_key, timeout)
+    run_and_report(batch, _goal(wait, wait_for, timeout), as_json)
+    if not any(entry.record for entry in batch.entries):
+        raise RefusedError("Nothing was submitted.")
+    if any(entry.error for entry in batch.entries):
+        raise typer.Exit(1)
+    return None
+
+
+def _check_key(idempotency_key: str | None, folder: Path | None) -> None:
     if folder and idempotency_key:
         raise RefusedError(
             "Each upload of a folder is a new source, so --idempotency-key cannot go with one."
         )
-    api = connect()
-    if folder:
-        from tryout.cli.local_models import upload_folder
-
-        fields["model_repo"] = upload_folder(api, fields, folder)
-    kind: SubmissionType = (
-        "blend" if "submissions" in fields else "function" if "connection" in fields else "model"
-    )
-    _report_submission(api, api.submit(fields, kind, idempotency_key), wait, wait_for, timeout, as_json)
 
 
 def blend(
@@ -86,10 +116,13 @@ def blend(
     as_json: JsonFlag = False,
     name: options.Name = None,
     labels: NewLabels = None,
+    suites: options.Suites = None,
+    baseline: options.Baseline = None,
 ) -> None:
     """Enter deployed submissions as one. Example: tryout blend my-model_v1 my-model_v2 --wait"""
     given = {"submissions": submission_ids, "reward_model": reward_model, "display_name": display_name}
-    fields = with_labels(given | ({"name": name} if name else {}), labels)
+    more = {"name": name, "suites": suites, "baseline": baseline}
+    fields = with_labels(given | {field: value for field, value in more.items() if value}, labels)
     api = connect()
     _report_submission(api, api.submit(fields, "blend"), wait, wait_for, timeout, as_json)
 
@@ -111,6 +144,9 @@ def resubmit(
     tool_parser: options.ToolParser = None,
     reasoning_parser: options.ReasoningParser = None,
     labels: NewLabels = None,
+    hosting: options.Hosting = None,
+    suites: options.Suites = None,
+    baseline: options.Baseline = None,
 ) -> None:
     """Submit the next version. Example: tryout resubmit my-model_v1 --quantization w4a16-tuned"""
     given = {
@@ -123,6 +159,9 @@ def resubmit(
         "context_tokens": context_tokens,
         "tool_parser": tool_parser,
         "reasoning_parser": reasoning_parser,
+        "hosting": hosting,
+        "suites": suites,
+        "baseline": baseline,
     }
     fields = with_labels(read_submission_file(changes) if changes else {}, labels)
     fields |= {field: value for field, value in given.items() if value is not None}
@@ -130,12 +169,16 @@ def resubmit(
     _report_submission(api, api.resubmit(submission_id, fields), wait, wait_for, timeout, as_json)
 
 
+def _goal(wait: bool, wait_for: Goal | None, timeout: float | None) -> Goal | None:
+    return wait_for or (Goal.DEPLOYED if wait or timeout is not None else None)
+
+
 def _report_submission(
     api: TryoutApi, record: Record, wait: bool, wait_for: Goal | None, timeout: float | None, as_json: bool
 ) -> None:
     """The record is printed whatever the outcome, so that a script gets the id."""
     progress(f"Submitted {record.submission_id}: {api.page(f'submissions/{record.submission_id}')}")
-    goal = wait_for or (Goal.DEPLOYED if wait or timeout is not None else None)
+    goal = _goal(wait, wait_for, timeout)
     try:
         if goal:
             api.give_up_after(timeout)
