@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from huggingface_hub import hf_hub_download
 
@@ -28,6 +30,9 @@ def test_the_demo_takes_a_real_model_through(stack, hub, tmp_path):
     assert "5 requests, 0 failed" in demo.stdout
     assert "Safety: 100.0% family-friendly" in demo.stdout
     assert "The sweep ended because every batch size was measured" in demo.stdout
+    assert re.search(
+        r"_v\d+ +[1-9]\d\.\d% +\d+\.\d% to \d+\.\d% +\d+ of \d+", demo.stdout.partition("On basics")[2]
+    )
     where, login, stop = demo.stdout.splitlines()[-3:]
     assert stack.exported["TRYOUT_URL"] in where
     assert stack.state.passwords["admin"] in login

@@ -6,17 +6,22 @@ from typing import Annotated, Any
 import typer
 
 from tryout.cli.connection import connect_embedded
-from tryout.cli.following import follow_submission
+from tryout.cli.demo_sweep import run_sweep
+from tryout.cli.evaluation_reports import say_results
+from tryout.cli.following import follow_submission, follow_to
 from tryout.cli.measurements import report_measurements
 from tryout.cli.output import progress, say, say_table
 from tryout.cli.reports import describe_fidelity, say_stress
 from tryout.cli.stack import own_command, say_how_to_use
-from tryout.clients.polling import require_deployed, wait_for_submit_run
+from tryout.clients.polling import Goal, require_deployed, wait_for_submit_run
 from tryout.clients.tryout_api import TryoutApi
+from tryout.domain.errors import RefusedError
+from tryout.domain.evaluation_records import EVALUATION
 from tryout.domain.measurement import first_run_id
 from tryout.domain.record import Record
 from tryout.domain.replies import Message
 from tryout.domain.submission import SubmissionType
+from tryout.domain.suites import BUILT_IN
 from tryout.settings import load_settings
 
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -26,11 +31,16 @@ QUESTION = "What is the capital of France?"
 def demo(
     model: Annotated[str, typer.Option(help="A small chat model's hub id.")] = DEMO_MODEL,
     arena: Annotated[bool, typer.Option("--arena", help="Add a 4-bit copy and a blend, to vote on.")] = False,
+    sweep: Annotated[
+        bool, typer.Option("--sweep", help="Train a few adapters of it instead, and say which to ship.")
+    ] = False,
 ) -> None:
-    """Start the stack, submit a small model, ask it a question and measure it. The stack stays up.
+    """Start the stack, submit a small model, ask it a question and score it. The stack stays up.
 
-    Example: tryout demo --arena
+    Example: tryout demo --sweep
     """
+    if sweep and arena:
+        raise RefusedError("Give --sweep or --arena, not both.")
     from tryout.local import stack
 
     settings, began = load_settings(), time.monotonic()
@@ -38,11 +48,22 @@ def demo(
     progress(f"The stack is ready after {time.monotonic() - began:.0f} s\n")
     try:
         api, tryout = connect_embedded(settings), own_command(settings)
-        submission_id = _submit_and_ask(api, model)
-        hints = [
-            ["Its page", api.page(f"submissions/{submission_id}")],
-            ["Chat with it", f"{tryout} chat {submission_id}"],
-        ]
+        if sweep:
+            best, *_, worst = run_sweep(api, model, settings.home / "demo" / "tickets")
+            submission_id = best.target
+            hints = [
+                ["Read their replies", f"{tryout} compare {submission_id} {worst.target}"],
+                ["Give apps a name for it", f"{tryout} promote {submission_id} tickets"],
+                ["See what they used", f"{tryout} usage"],
+            ]
+            say()
+        else:
+            submission_id = _submit_and_ask(api, model)
+            hints = [
+                ["Its page", api.page(f"submissions/{submission_id}")],
+                ["Chat with it", f"{tryout} chat {submission_id}"],
+                ["Compare fine-tunes", f"{tryout} demo --sweep"],
+            ]
         if arena:
             rival = _deploy(
                 api, {"model_repo": model, "quantization": "w4a16", "display_name": "the 4-bit copy"}
@@ -68,7 +89,7 @@ def _deploy(api: TryoutApi, fields: dict[str, Any], kind: SubmissionType = "mode
 
 
 def _submit_and_ask(api: TryoutApi, model: str) -> str:
-    record = _deploy(api, {"model_repo": model})
+    record = _deploy(api, {"model_repo": model, "suites": [BUILT_IN]})
     say(f"\nDeployed in {record.quantization}: {describe_fidelity(record) or 'fidelity not measured'}")
     answer = api.chat(record.submission_id, [Message(role="user", content=QUESTION)], temperature=0)
     say(f"\nQ: {QUESTION}\nA: {answer.strip()}\n")
@@ -77,8 +98,11 @@ def _submit_and_ask(api: TryoutApi, model: str) -> str:
         say_stress(record.stress)
     say()
     wait_for_submit_run(api, record)
-    report_measurements(
-        api, record, dict.fromkeys(record.measurable, first_run_id(record.submission_id, record.attempt))
-    )
+    kinds = [kind for kind in record.measurable if kind != EVALUATION]
+    report_measurements(api, record, dict.fromkeys(kinds, first_run_id(record.submission_id, record.attempt)))
+    say()
+    record = follow_to(api, record, Goal.EVALUATED)
+    say(f"\nOn {BUILT_IN}, the built-in suite of model-written questions and instructions:")
+    say_results(api.results(api.evaluations_of(record.submission_id)))
     say()
     return record.submission_id
