@@ -32,7 +32,7 @@ def usage_report(registry: Registry, query: UsageQuery) -> list[Usage]:
         # An engine counts its adapters' requests along with its own.
         known = defaultdict(Counts, counted["routes"])
         for adapter, base in session.execute(adapters):
-            known[base] += counted["routes"].get(adapter, Counts())
+            known[str(base)] += counted["routes"].get(adapter, Counts())
         found = {
             row.id: SubmissionUse(
                 owner=row.owner,
