@@ -198,7 +198,8 @@ def test_an_item_that_always_fails_is_asked_again_and_costs_no_score(lab):
     first = lab.evaluate(model)
     lab.servers[model].requests.clear()
     assert lab.evaluate(model).result == first.result
-    assert (first.result.errors, set(map(number_asked, lab.servers[model].requests))) == (1, {0})
+    asked = set(map(number_asked, lab.servers[model].requests))
+    assert (first.result.errors, asked) == (1, {0, 1}), "one good item shows that the server is up"
 
 
 def test_a_baseline_is_evaluated_once_and_no_run_waits_for_it(lab):

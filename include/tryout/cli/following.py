@@ -35,7 +35,7 @@ def follow_to(api: TryoutApi, record: Record, goal: Goal) -> Record:
     """As far as it gets. `require_goal` says whether that was far enough."""
     if record.status == Status.PENDING and api.is_paused(record.dag_id):
         progress(f"{record.dag_id} is paused. This waits until someone unpauses it in Airflow.")
-    return wait_for_goal(api, record, goal, follow_submission, follow_measurement)
+    return wait_for_goal(api, record, goal, follow_submission, follow_measurement, evaluation_progress())
 
 
 def follow_submission(api: TryoutApi, record: Record) -> Record:

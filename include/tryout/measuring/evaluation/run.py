@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from tryout.clients.inference import Http
 from tryout.domain.errors import PermanentError, SupersededError
-from tryout.domain.evaluation import MOST_UNSCORED, score_of
+from tryout.domain.evaluation import score_of
 from tryout.domain.evaluation_records import EVALUATION, EvaluationRequest, EvaluationRunRequest
 from tryout.domain.lifecycle import Run
 from tryout.domain.measurement import Measurement, State, first_run_id
@@ -15,7 +15,7 @@ from tryout.domain.replies import Message
 from tryout.domain.suites import JUDGE, ROOM_TO_FINISH, Answer, Item, Outcome
 from tryout.domain.thinking import time_for
 from tryout.hosting.kinds import deployed_target
-from tryout.measuring.evaluation.answering import ServerDownError, answer_suite
+from tryout.measuring.evaluation.answering import answer_suite
 from tryout.measuring.evaluation.asking import item_asker
 from tryout.measuring.evaluation.grading import grade_suite, needs_judge
 from tryout.measuring.evaluation.planning import judge_for, plan
@@ -83,19 +83,9 @@ def _answer(job: MeasuringJob, work: Work, items: Sequence[Item]) -> None:
         evaluations.keep_answers(registry, work, answers)
         time.sleep(_SECONDS_BETWEEN_WRITES)
 
-    try:
-        answer_suite(
-            items,
-            item_asker(target, job.record, work.sampled),
-            keep,
-            done,
-            settings.evaluation_concurrency,
-            _SILENT_REPLIES * time_for(longest, settings.chat_timeout_seconds),
-        )
-    except ServerDownError:
-        # When only a few earlier errors are asked again, and fail again, it is they that are at fault.
-        if len(stored) < len(items) or len(items) - len(done) > MOST_UNSCORED * len(items):
-            raise
+    patience = _SILENT_REPLIES * time_for(longest, settings.chat_timeout_seconds)
+    ask = item_asker(target, job.record, work.sampled)
+    answer_suite(items, ask, keep, done, settings.evaluation_concurrency, patience)
 
 
 def _score(services: Services, work: Work, items: Sequence[Item]) -> None:
