@@ -20,6 +20,7 @@ class Announcement(BaseModel):
     actor: str
     reason: str
     at: datetime
+    asleep: bool = False
 
     def webhook_body(self) -> dict[str, Any]:
         data = self.model_dump(mode="json")

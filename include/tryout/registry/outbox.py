@@ -90,6 +90,7 @@ def _announcement(event: EventRow, submission: SubmissionRow) -> Announcement:
         sequence=event.id,
         display_name=submission.request["display_name"],
         developer_uid=submission.owner,
+        asleep=event.asleep,
         **own,
     )
 
