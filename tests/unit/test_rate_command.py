@@ -80,3 +80,45 @@ def test_a_bad_file_is_refused_with_its_line(rate, content, cause):
 
 def test_names_that_differ_only_in_case_get_a_warning(rate):
     assert "'b' and 'B' are rated as two models" in rate(CLEAN + "B,café,tie\n").stderr
+
+
+def votes_of(*series):
+    return "left,right,winner\n" + "".join(
+        f"{one},{other},left\n{other},{one},right\n" * won
+        + f"{one},{other},right\n{other},{one},left\n" * lost
+        for one, other, won, lost in series
+    )
+
+
+@pytest.fixture
+def rate_with(rate, tmp_path):
+    def rate_with(people, judge, *flags):
+        (tmp_path / "judge.csv").write_text(judge)
+        return rate(people, "--judge-votes", tmp_path / "judge.csv", *flags)
+
+    return rate_with
+
+
+def test_a_judges_votes_rate_more_models_and_are_not_counted_as_battles(rate, rate_with):
+    people = votes_of(("a", "b", 15, 5), ("b", "unjudged", 12, 8))
+    judge = votes_of(("a", "b", 150, 50), ("unseen", "a", 180, 20))
+    rows = rate_with(people, judge, "--json").json
+    assert [(row["name"], row["battles"]) for row in rows] == [
+        ("unseen", 0),
+        ("a", 40),
+        ("b", 80),
+        ("unjudged", 40),
+    ]
+    assert {tuple(row) for row in rows} == {tuple(rate(people).json[0])}
+    assert (rows[0]["wins"], rows[0]["win_ratio"]) == (0, None)
+    assert "won 75% of 40 people's votes" in rate_with(people, judge).stderr
+
+
+def test_with_no_persons_vote_the_ratings_are_the_judges_and_it_says_so(rate, rate_with):
+    judge = votes_of(("a", "b", 30, 10))
+    result = rate_with(votes_of(), judge, "--json")
+    assert [row["rating"] for row in result.json] == pytest.approx(
+        [row["rating"] for row in rate(judge).json], abs=1
+    )
+    assert "nothing checks it" in result.stderr
+    assert "judge.csv holds no votes" in rate_with(judge, votes_of()).stderr

@@ -1,14 +1,22 @@
 """Ratings from a file of votes, with no stack."""
 
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tryout.cli.judging import describe_trust
 from tryout.cli.output import JsonFlag, progress, say_json, say_table
 from tryout.clients.vote_files import read_votes
 from tryout.domain.errors import RefusedError
-from tryout.domain.votes import Tallies
+from tryout.domain.votes import Tallies, Winner
+
+if TYPE_CHECKING:
+    from tryout.domain.ratings import Floats, Ratings
+
+Counts = Counter[tuple[int, int, Winner]]  # by the numbers of the left and the right model, and the winner
 
 MOST_MODELS = 5000  # the fit holds a few square matrices
 
@@ -16,9 +24,13 @@ MOST_MODELS = 5000  # the fit holds a few square matrices
 def rate(
     file: Annotated[Path, typer.Argument(help="A CSV with left,right,winner or model_a,model_b,winner.")],
     as_json: JsonFlag = False,
+    judge_votes: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A judge model's, which count as far as people's agree."),
+    ] = None,
 ) -> None:
     """Bradley-Terry ratings on the Elo scale, with 95% intervals. Example: tryout rate votes.csv"""
-    rows = rate_file(file)
+    rows = rate_file(file, judge_votes)
     if as_json:
         say_json(rows)
         return
@@ -28,7 +40,7 @@ def rate(
             f"{row['rating']:.0f}",
             f"{row['lower']:.0f} to {row['upper']:.0f}",
             row["battles"],
-            f"{row['win_ratio']:.1%}",
+            f"{row['win_ratio']:.1%}" if row["battles"] else "-",
             "provisional" if row["provisional"] else "",
         ]
         for row in rows
@@ -36,20 +48,20 @@ def rate(
     say_table([["NAME", "RATING", "95% INTERVAL", "BATTLES", "WON", ""], *cells])
 
 
-def rate_file(file: Path) -> list[dict[str, Any]]:
+def rate_file(file: Path, judge_votes: Path | None = None) -> list[dict[str, Any]]:
+    """Battles and wins are people's alone."""
     from tryout.domain.ratings import fit, win_matrix
 
     numbers: dict[str, int] = {}
     tallies = Tallies()
-    for vote in read_votes(file):
-        left, right = (numbers.setdefault(name, len(numbers)) for name in (vote.left, vote.right))
-        if len(numbers) > MOST_MODELS:
-            raise RefusedError(f"By line {vote.line}, {file} names more than {MOST_MODELS:,} models.")
-        tallies.add(left, right, vote.winner)
-    if not numbers:
-        raise RefusedError(f"{file} holds no votes.")
+    for vote in _numbered(file, numbers):
+        tallies.add(*vote)
+    judged = Counter(_numbered(judge_votes, numbers) if judge_votes else ())
+    if not (judged if judge_votes else numbers):
+        raise RefusedError(f"{judge_votes or file} holds no votes.")
     _warn_of_near_twins(list(numbers))
-    ratings = fit(win_matrix(len(numbers), tallies.rows()))
+    wins = win_matrix(len(numbers), tallies.rows())
+    ratings = _with_judge(wins, judged) if judged else fit(wins)
     rows = [
         {
             "name": name,
@@ -58,12 +70,44 @@ def rate_file(file: Path) -> list[dict[str, Any]]:
             "upper": round(float(ratings.rating[number] + ratings.margin[number]), 3),
             "battles": int(ratings.battles[number]),
             "wins": float(ratings.wins[number]),
-            "win_ratio": float(ratings.wins[number] / ratings.battles[number]),
+            "win_ratio": float(ratings.wins[number] / ratings.battles[number])
+            if ratings.battles[number]
+            else None,
             "provisional": bool(ratings.provisional[number]),
         }
         for name, number in sorted(numbers.items())
     ]
     return sorted(rows, key=lambda row: -row["rating"])
+
+
+def _numbered(file: Path, numbers: dict[str, int]) -> Iterator[tuple[int, int, Winner]]:
+    for vote in read_votes(file):
+        left, right = (numbers.setdefault(name, len(numbers)) for name in (vote.left, vote.right))
+        if len(numbers) > MOST_MODELS:
+            raise RefusedError(f"By line {vote.line}, {file} names more than {MOST_MODELS:,} models.")
+        yield left, right, vote.winner
+
+
+def _with_judge(wins: "Floats", judged: Counts) -> "Ratings":
+    from tryout.domain.combined_ratings import combine
+    from tryout.domain.judge_ratings import JudgeFit, Votes
+
+    votes = Votes.counted(len(wins), judged)
+    ratings, trust = combine(wins, JudgeFit(votes, votes.first_place).ratings())
+    sides = Counter[str]()
+    for (*_, winner), times in judged.items():
+        sides[winner] += times
+    if decided := sides["left"] + sides["right"]:
+        progress(
+            f"The judge chose the first reply in {sides['left'] / decided:.0%} of {decided:,} decided votes."
+        )
+    if trust:
+        progress(f"Against people: {describe_trust(trust)}.")
+    else:
+        progress(
+            "warning: No person's vote is between two models that the judge rates, so nothing checks it."
+        )
+    return ratings
 
 
 def _warn_of_near_twins(names: list[str]) -> None:

@@ -1,14 +1,15 @@
 """Bradley-Terry ratings on the Elo scale, with 95% intervals.
 
 The fit is Newton's method on the likelihood, with a weak normal prior that keeps an unbeaten or winless
-model finite. Its cost and memory depend on the number of models, not of votes.
+model finite. Its cost and memory depend on the number of models, not of votes. A judge's ratings and the
+combined ones use the same `maximize` and `Scale`, each with a `Likelihood` of its own.
 """
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,10 +24,10 @@ Flags = NDArray[np.bool_]
 
 FEWEST_SETTLED_BATTLES = 30
 
-_ELO = 400 / math.log(10)  # points for each unit of log-odds
-_PRIOR_PRECISION = (_ELO / 800) ** 2
-_Z95 = 1.959964
-_CONVERGED = 0.5 / _ELO  # Newton's error after a step is about the square of that step
+ELO = 400 / math.log(10)  # points for each unit of log-odds
+PRIOR_PRECISION = (ELO / 800) ** 2
+Z95 = 1.959964
+_CONVERGED = 0.5 / ELO  # Newton's error after a step is about the square of that step
 
 
 @dataclass(frozen=True)
@@ -68,18 +69,27 @@ def fit(wins: Floats, field: Flags | None = None) -> Ratings:
 
     An interval is for the distance from the mean of the settled models in `field`, or of all settled ones.
     """
-    games = wins + wins.T
-    battles, points = games.sum(1), wins.sum(1)
-    seen = battles >= FEWEST_SETTLED_BATTLES
-    field = seen if field is None else seen & field
-    provisional = ~(seen & _main_group(wins, field))
-    settled = _first_with_two(~provisional, battles > 0)
-    strengths, factor = _maximize(games, points)
-    reference = _first_with_two(settled & field, settled)
-    margin = _Z95 * _ELO * np.sqrt(_variances(factor, reference / reference.sum()))
-    return Ratings(
-        FIRST_RATING + _ELO * (strengths - strengths[settled].mean()), margin, provisional, battles, points
-    )
+    scale, tallied = Scale(wins, field), Tallied(wins)
+    strengths, factor = maximize(tallied, tallied.start)
+    return scale.ratings(strengths, variances(factor, scale.reference))
+
+
+class Scale:
+    """Which models are settled, and so what ratings and their intervals are measured from."""
+
+    def __init__(self, wins: Floats, field: Flags | None = None) -> None:
+        self._points = wins.sum(1)
+        self._battles = self._points + wins.sum(0)
+        seen = self._battles >= FEWEST_SETTLED_BATTLES
+        field = seen if field is None else seen & field
+        self._provisional = ~(seen & _main_group(wins, field))
+        self._settled = _first_with_two(~self._provisional, self._battles > 0)
+        reference = _first_with_two(self._settled & field, self._settled)
+        self.reference: Floats = reference / reference.sum()
+
+    def ratings(self, strengths: Floats, variances: Floats) -> Ratings:
+        rating = FIRST_RATING + ELO * (strengths - strengths[self._settled].mean())
+        return Ratings(rating, Z95 * ELO * np.sqrt(variances), self._provisional, self._battles, self._points)
 
 
 def _first_with_two(*choices: Flags) -> Flags:
@@ -97,37 +107,64 @@ def _main_group(wins: Floats, field: Flags) -> Flags:
     return main
 
 
-def _maximize(games: Floats, points: Floats) -> tuple[Floats, Any]:
-    """Give the strengths as log-odds, and the Cholesky factor of the curvature there."""
+class Likelihood(Protocol):
+    def log(self, parameters: Floats) -> float: ...
 
-    def log_posterior(strengths: Floats) -> float:
-        pairs = np.vdot(games, np.logaddexp.outer(strengths, strengths)) / 2
-        return float(points @ strengths - pairs - _PRIOR_PRECISION * strengths @ strengths / 2)
+    def derivatives(self, parameters: Floats) -> tuple[Floats, Floats]:
+        """The log's gradient, and its curvature with the sign turned, which the caller may overwrite."""
 
-    strengths = np.log((points + 0.5) / (games.sum(1) - points + 0.5))
-    chances, curvature = np.empty_like(games), np.empty_like(games)
-    for _ in range(200):
-        odds = np.exp(strengths)
+
+class Tallied:
+    """Of the models' strengths as log-odds, given each pair's wins."""
+
+    def __init__(self, wins: Floats) -> None:
+        self._games, self._points = wins + wins.T, wins.sum(1)
+        self._chances, self._curvature = np.empty_like(wins), np.empty_like(wins)
+        self.start: Floats = np.log((self._points + 0.5) / (wins.sum(0) + 0.5))
+
+    def log(self, parameters: Floats) -> float:
+        pairs = np.vdot(self._games, np.logaddexp.outer(parameters, parameters, out=self._chances)) / 2
+        return float(self._points @ parameters - pairs)
+
+    def derivatives(self, parameters: Floats) -> tuple[Floats, Floats]:
+        chances, curvature, odds = self._chances, self._curvature, np.exp(parameters)
         np.divide(odds[:, None], np.add.outer(odds, odds, out=chances), out=chances)
-        expected = np.multiply(games, chances, out=curvature).sum(1)
+        expected = np.multiply(self._games, chances, out=curvature).sum(1)
         curvature *= np.subtract(chances, 1, out=chances)
-        np.fill_diagonal(curvature, _PRIOR_PRECISION - curvature.sum(1))
+        np.fill_diagonal(curvature, -curvature.sum(1))
+        return self._points - expected, curvature
+
+
+def log_posterior(
+    likelihood: Likelihood, parameters: Floats, precision: Floats | float = PRIOR_PRECISION
+) -> float:
+    return likelihood.log(parameters) - float(precision * parameters @ parameters) / 2
+
+
+def maximize(
+    likelihood: Likelihood, start: Floats, precision: Floats | float = PRIOR_PRECISION
+) -> tuple[Floats, Any]:
+    """Under a normal prior around 0. Give the parameters, and the Cholesky factor of the curvature there."""
+    found = start
+    for _ in range(200):
+        gradient, curvature = likelihood.derivatives(found)
+        curvature[np.diag_indices_from(curvature)] += precision
         factor = cho_factor(curvature.T, overwrite_a=True, check_finite=False)
-        step = cho_solve(factor, points - expected - _PRIOR_PRECISION * strengths, check_finite=False)
+        step = cho_solve(factor, gradient - precision * found, check_finite=False)
         if np.ptp(step) > 1:  # only a long step can overshoot
-            before = log_posterior(strengths)
-            while log_posterior(strengths + step) < before:
+            before = log_posterior(likelihood, found, precision)
+            while log_posterior(likelihood, found + step, precision) < before:
                 step /= 2
-        strengths = strengths + step
+        found = found + step
         if np.abs(step).max() < _CONVERGED:
             break
-    return strengths, factor
+    return found, factor
 
 
-def _variances(factor: Any, weights: Floats) -> Floats:
-    """Of each strength less the weighted mean of all."""
+def variances(factor: Any, weights: Floats) -> Floats:
+    """Of each parameter less the weighted mean of all. It overwrites the factor."""
     with_mean = cho_solve(factor, weights, check_finite=False)
     inverse, _ = lapack.dtrtri(factor[0], overwrite_c=True)
     inverse = np.triu(inverse)
-    variances: Floats = np.einsum("ij,ij->i", inverse, inverse) - 2 * with_mean + weights @ with_mean
-    return np.maximum(variances, 1e-12)
+    found: Floats = np.einsum("ij,ij->i", inverse, inverse) - 2 * with_mean + weights @ with_mean
+    return np.maximum(found, 1e-12)
