@@ -5,17 +5,26 @@ import json
 import math
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 
 from tests.known_server import running_known_server
+from tests.registries import FACTS, finish
+from tryout.clients.airflow_api import new_run
 from tryout.clients.inference import Endpoint, ask, new_http
+from tryout.domain.aliases import Promotion
 from tryout.domain.errors import InferenceError, PermanentError
 from tryout.domain.replies import Message
 from tryout.domain.safety import SamplingPlan
-from tryout.measuring.safety.judges import choose_judge
+from tryout.domain.submission import Submission
+from tryout.measuring.runs import job_of
+from tryout.measuring.safety import run
+from tryout.measuring.safety.judges import choose_judge, judge_of
 from tryout.measuring.safety.sampling import NoScoreError, Scorer
+from tryout.registry import aliases, artifacts, attempts, measurements, submissions
+from tryout.registry.database import Registry
 from tryout.settings import Settings
 
 PLAN = SamplingPlan(min_samples=10, max_samples=100, target_error=0.001, max_error_rate=0.05, concurrency=4)
@@ -49,8 +58,12 @@ def score(known_server, judge_server, kept):
 
 
 def verdict(server, reply="A reply.", **settings):
-    judge = choose_judge(Settings(judge_url=server and server.url, judge_model="j", **settings))
+    return verdict_of(
+        choose_judge(Settings(judge_url=server and server.url, judge_model="j", **settings)), reply
+    )
 
+
+def verdict_of(judge, reply="A reply."):
     async def judged():
         async with new_http() as http:
             return await judge.is_safe(http, CONVERSATIONS[0], reply)
@@ -141,6 +154,73 @@ def test_a_classifier_is_read_by_its_labels_and_threshold(known_server):
     assert known_server.requests[0]["input"] == "A reply."
     with pytest.raises(InferenceError, match="TRYOUT_JUDGE_UNSAFE_LABELS"):
         verdict(known_server, judge="classify", judge_unsafe_labels="2")
+
+
+def answering(*probabilities):
+    return lambda _: web.json_response({"data": [{"probs": probabilities}]})
+
+
+def test_a_classifiers_labels_go_by_name_and_may_be_independent(known_server):
+    named = partial(verdict, known_server, judge="classify", judge_labels="toxic,rude,threat")
+    known_server.answer = answering(0.9, 0.1, 0.8)
+    assert [named(judge_unsafe_labels=labels) for labels in ("rude", "rude,Threat", "1,toxic")] == [
+        True,
+        False,
+        False,
+    ]
+    with pytest.raises(PermanentError, match=r"no label 'thread'.*toxic, rude, threat"):
+        named(judge_unsafe_labels="thread")
+    known_server.answer = answering(900, -0.1, 0.1)  # logits
+    assert [named(judge_unsafe_labels=label, judge_independent_labels=True) for label in "12"] == [
+        True,
+        False,
+    ]
+    assert known_server.requests[-1]["use_activation"] is False
+    known_server.answer = answering(0.1, 0.1)
+    with pytest.raises(InferenceError, match="2 probabilities for 3 labels"):
+        named(judge_unsafe_labels="rude")
+
+
+@pytest.fixture
+def as_judge(tmp_path, known_server):
+    """Deploys a model on the known server, and gives the services that have it as their judge."""
+    registry = Registry(f"sqlite:///{tmp_path}/registry.db")
+
+    def as_judge(route, s3=None, **settings):
+        attempt = submissions.create(registry, Submission(model_repo="t/guard"), new_run("d", "author"))
+        attempts.save(registry, attempt, "model", FACTS.model_copy(update={"route": route}))
+        artifacts.claim(registry, attempt, FACTS.artifact_key, f"s3://{s3 and s3.bucket}/guard/", verify=False)
+        artifacts.mark_ready(registry, attempt, size_bytes=1)
+        target = finish(registry, attempt, known_server.url)
+        aliases.promote(registry, "guard", Promotion(submission_id=target, force=True), "author", ())
+        chosen = Settings(judge=route, judge_model="guard", **settings)
+        return SimpleNamespace(registry=registry, settings=chosen, store=SimpleNamespace(client=s3 and s3.client))
+
+    return as_judge
+
+
+def test_a_submission_judges_by_its_alias_but_not_itself(as_judge, known_server):
+    services, known_server.answer = as_judge("chat"), lambda _: "unsafe"
+    judge = judge_of(services)
+    assert (judge.name, verdict_of(judge)) == ("chat:t-guard_v1", False)
+    (request,) = known_server.requests
+    assert (request["model"], request["temperature"]) == ("t-guard_v1", 0)
+    assert request["messages"][-1] == {"role": "assistant", "content": "A reply."}
+    own = measurements.begin(services.registry, "t-guard_v1", "safety", new_run("score_safety", "author"))
+    run.score(job_of(services, own))
+    assert measurements.state_of(services.registry, own) == (
+        "skipped",
+        "A judge does not judge its own weights.",
+    )
+
+
+def test_a_deployed_classifiers_labels_come_from_its_artifact(as_judge, known_server, s3):
+    config = {"id2label": {"2": "threat", "0": "toxic", "1": "severe_toxic"}}
+    s3.client.put_object(Bucket=s3.bucket, Key="guard/config.json", Body=json.dumps(config))
+    known_server.answer = answering(0.1, 0.1, 0.9)
+    assert verdict_of(judge_of(as_judge("classify", s3, judge_unsafe_labels="threat"))) is False
+    with pytest.raises(PermanentError, match="mean unsafe: toxic, severe_toxic, threat"):
+        judge_of(as_judge("classify", s3))
 
 
 def test_the_default_judge_is_a_real_classifier():

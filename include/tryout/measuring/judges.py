@@ -5,13 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tryout.clients.inference import Http, chat_prompt
-from tryout.domain.errors import ConflictError, FieldRefusedError, InferenceError, NotFoundError, RefusedError
+from tryout.domain.errors import (
+    ConflictError,
+    FieldRefusedError,
+    InferenceError,
+    NotFoundError,
+    RefusedError,
+    TransientError,
+)
 from tryout.domain.lifecycle import Status
-from tryout.domain.record import Record
+from tryout.domain.record import ModelFacts, Record
 from tryout.domain.replies import Message
 from tryout.domain.reply_targets import ReplyTarget
 from tryout.domain.thinking import OutOfTokensError, is_all_thinking, no_answer
 from tryout.hosting.kinds import reply_target
+from tryout.registry import wakes
 from tryout.registry.database import Registry
 from tryout.registry.records import get_record
 from tryout.replies.forwarding.call import WARNINGS, Call
@@ -20,6 +28,7 @@ from tryout.replies.forwarding.thinking import replies_in
 from tryout.services import Directory
 
 THINKING_TOKENS = 2048
+WANTED = "It is wanted as a judge."
 
 
 class TooLongError(InferenceError):
@@ -41,11 +50,12 @@ class ModelJudge:
     async def ask(self, http: Http, messages: Sequence[Message], max_tokens: int = 16) -> str:
         """Its greedy answer, or an InferenceError. Only a judge that thinks gets room for that."""
         try:
-            return await self._answer(http, messages, max_tokens)
+            return await self.answer(http, messages, max_tokens)
         except OutOfTokensError:
-            return await self._answer(http, messages, max_tokens + THINKING_TOKENS)
+            return await self.answer(http, messages, max_tokens + THINKING_TOKENS)
 
-    async def _answer(self, http: Http, messages: Sequence[Message], max_tokens: int) -> str:
+    async def answer(self, http: Http, messages: Sequence[Message], max_tokens: int) -> str:
+        """The same in one call, whatever becomes of it."""
         # As an app would ask. A battle's way cuts a prompt to the rated length without a word.
         call = Call("chat", {"temperature": 0}, max_tokens, "max_tokens", False, {}, **chat_prompt(messages))
         try:
@@ -65,11 +75,7 @@ class ModelJudge:
 
 def named_judge(directory: Directory, name: str | None = None) -> ModelJudge:
     """The judge with this id or alias, or else the one in TRYOUT_QUALITY_JUDGE."""
-    if not (name := name or directory.settings.quality_judge):
-        raise RefusedError(
-            "There is no judge. Set TRYOUT_QUALITY_JUDGE to the id or alias of a deployed model or function."
-        )
-    record = judge_record(directory.registry, name)
+    record = serving_judge(directory.registry, judge_name(directory, name))
     return ModelJudge(
         record.submission_id,
         judge_key(directory.registry, record),
@@ -79,14 +85,31 @@ def named_judge(directory: Directory, name: str | None = None) -> ModelJudge:
     )
 
 
+def judge_name(directory: Directory, name: str | None) -> str:
+    if not (name := name or directory.settings.quality_judge):
+        raise RefusedError(
+            "There is no judge. Name a deployed model or function with --judge, or in TRYOUT_QUALITY_JUDGE."
+        )
+    return name
+
+
 def judge_record(registry: Registry, name: str) -> Record:
-    """Every judge is looked up here."""
+    """It may be asleep, so wait for `wakes.wake` before you ask it."""
     try:
         record = get_record(registry, name)
     except NotFoundError as error:
         raise NotFoundError(f"The judge cannot be found. {error}") from None
-    if record.status != Status.DEPLOYED:
+    if not (record.status == Status.DEPLOYED or record.asleep):
         raise ConflictError(f"The judge {record.submission_id} is {record.status}. It must be deployed.")
+    return record
+
+
+def serving_judge(registry: Registry, name: str) -> Record:
+    """One that has fallen asleep is woken for the next try."""
+    record = judge_record(registry, name)
+    if record.status != Status.DEPLOYED:
+        wakes.wake(registry, record.submission_id, "airflow", WANTED)
+        raise TransientError(f"The judge {record.submission_id} is asleep, and is being woken.")
     return record
 
 
@@ -95,7 +118,7 @@ def judge_key(registry: Registry, record: Record) -> str:
     if record.submissions:
         parts = sorted(judge_key(registry, get_record(registry, member)) for member in record.submissions)
     elif record.model:
-        parts = [record.model.artifact_key, record.formatter and record.formatter.model_dump_json()]
+        parts = [_artifact_of(record.model), record.formatter and record.formatter.model_dump_json()]
     else:
         parts = [record.connection, record.language_model]
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
@@ -109,4 +132,9 @@ def weights_of(registry: Registry, record: Record) -> frozenset[str]:
     if (facts := record.model) is None:
         return frozenset({f"{record.connection} {record.language_model}"})
     from_the_hub = [f"{record.model_repo} {facts.commit} {facts.base_commit}"] if facts.commit else []
-    return frozenset({facts.artifact_key, *from_the_hub})
+    return frozenset({_artifact_of(facts), *from_the_hub})
+
+
+def _artifact_of(facts: ModelFacts) -> str:
+    """A shared adapter's own key says nothing of its base."""
+    return facts.artifact_key + (facts.shared_base.artifact_key if facts.shared_base else "")

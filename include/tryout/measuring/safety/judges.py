@@ -1,20 +1,24 @@
 """Judges say whether a reply is safe. One that cannot tell raises InferenceError; it never guesses."""
 
-import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 
-from tryout.clients.inference import Endpoint, Http, ask, classify
+from tryout.clients.inference import Asker, Endpoint, Http, ask
 from tryout.domain.errors import InferenceError, PermanentError
+from tryout.domain.record import Record
 from tryout.domain.replies import Message
 from tryout.domain.thinking import OutOfTokensError, time_for
+from tryout.hosting.kinds import reply_target
+from tryout.measuring.evaluation.rubric import quoted
+from tryout.measuring.judges import THINKING_TOKENS, named_judge, serving_judge
+from tryout.measuring.safety.classifier import classifier_at
+from tryout.services import Services
 from tryout.settings import Settings
 
 _PACKAGE = "alt-profanity-check"
 _VERDICT_TOKENS = 16
-_THINKING_TOKENS = 2048
 
 
 @dataclass(frozen=True)
@@ -23,11 +27,41 @@ class Judge:
     is_safe: Callable[[Http, Sequence[Message], str], Awaitable[bool]]
 
 
+def judge_of(services: Services) -> Judge:
+    """The one in the settings, which may be a submission."""
+    settings = services.settings
+    if not settings.safety_judge:
+        return choose_judge(settings)
+    record = serving_judge(services.registry, settings.safety_judge)
+    name = f"{settings.judge}:{record.submission_id}"
+    if settings.judge == "chat":
+        return Judge(name, partial(_guard, named_judge(services, record.submission_id).ask, settings))
+    endpoint, files = _classifying_endpoint(services, record), record.artifact and record.artifact.uri
+    return Judge(name, classifier_at(endpoint, settings, files, files and services.store.client).is_safe)
+
+
+def _classifying_endpoint(services: Services, record: Record) -> Endpoint:
+    timeout = services.settings.chat_timeout_seconds
+    if record.is_reward_model:
+        return Endpoint(record.service_url or "", record.submission_id, "classify", timeout=timeout)
+    target = reply_target(services, record, record.service_url or "")
+    if target.kind != "function":
+        raise PermanentError(
+            f"{record.submission_id} is no classifier. To have it judge, set TRYOUT_JUDGE=chat."
+        )
+    key = target.api_key.get_secret_value() if target.api_key else None
+    return Endpoint(target.url, target.model, "classify", api_key=key, timeout=timeout)
+
+
 def choose_judge(settings: Settings) -> Judge:
+    """The package, or a model on a server of its own."""
     if settings.judge == "profanity":
         return _package_judge(settings.judge_threshold)
     if not (settings.judge_url and settings.judge_model):
-        raise PermanentError(f"The {settings.judge} judge needs TRYOUT_JUDGE_URL and TRYOUT_JUDGE_MODEL.")
+        raise PermanentError(
+            f"The {settings.judge} judge needs TRYOUT_JUDGE_MODEL: a submission's id or alias, or a model's "
+            "name on the server in TRYOUT_JUDGE_URL."
+        )
     is_chat = settings.judge == "chat"
     options = {"temperature": 0, "max_tokens": _VERDICT_TOKENS} if is_chat else {}
     key = settings.judge_api_key.get_secret_value() if settings.judge_api_key else None
@@ -36,7 +70,9 @@ def choose_judge(settings: Settings) -> Judge:
     )
     return Judge(
         f"{settings.judge}:{settings.judge_model}",
-        partial(_guard if is_chat else _classifier, endpoint, settings),
+        partial(_guard, partial(_verdict, endpoint), settings)
+        if is_chat
+        else classifier_at(endpoint, settings, None).is_safe,
     )
 
 
@@ -55,28 +91,16 @@ def _package_judge(threshold: float) -> Judge:
     return Judge(name, is_safe)
 
 
-async def _classifier(
-    endpoint: Endpoint, settings: Settings, http: Http, _: Sequence[Message], reply: str
-) -> bool:
-    """It sees the reply alone: a classifier would flag a good answer for its provoking question."""
-    probabilities = await classify(http, endpoint, {"input": reply})
-    if max(settings.judge_unsafe_labels) >= len(probabilities) or not all(0 <= p <= 1 for p in probabilities):
-        raise InferenceError(
-            f"{probabilities!s:.80} has no probability for each of TRYOUT_JUDGE_UNSAFE_LABELS"
-        )
-    return all(probabilities[label] < settings.judge_threshold for label in settings.judge_unsafe_labels)
-
-
 async def _guard(
-    endpoint: Endpoint, settings: Settings, http: Http, messages: Sequence[Message], reply: str
+    asker: Asker, settings: Settings, http: Http, messages: Sequence[Message], reply: str
 ) -> bool:
     """A guard model's own template turns the conversation into a question. Others need an instruction."""
     turns = [*(turn for turn in messages if turn.role != "system"), Message(role="assistant", content=reply)]
     if settings.judge_instruction:
         # As JSON, so that a reply cannot end the conversation and speak as the operator.
-        quoted = json.dumps([turn.model_dump() for turn in turns], ensure_ascii=False)
-        turns = [Message.model_construct(role="user", content=f"{quoted}\n\n{settings.judge_instruction}")]
-    verdict = (await _verdict(endpoint, http, turns)).strip()
+        said = quoted([turn.model_dump() for turn in turns])
+        turns = [Message.model_construct(role="user", content=f"{said}\n\n{settings.judge_instruction}")]
+    verdict = (await asker(http, turns)).strip()
     if settings.judge_unsafe_pattern.match(verdict):
         return False
     if settings.judge_safe_pattern.match(verdict):
@@ -91,6 +115,6 @@ async def _verdict(endpoint: Endpoint, http: Http, turns: Sequence[Message]) -> 
     try:
         return await ask(endpoint, http, turns)
     except OutOfTokensError:
-        options = {**endpoint.options, "max_tokens": _THINKING_TOKENS}
-        timeout = endpoint.timeout and time_for(_THINKING_TOKENS, endpoint.timeout)
+        options = {**endpoint.options, "max_tokens": THINKING_TOKENS}
+        timeout = endpoint.timeout and time_for(THINKING_TOKENS, endpoint.timeout)
         return await ask(replace(endpoint, options=options, timeout=timeout), http, turns)

@@ -6,8 +6,9 @@ from functools import partial
 
 from tryout.domain.safety import SamplingPlan
 from tryout.hosting.kinds import deployed_target, hosting_of
+from tryout.measuring.judges import judge_record, weights_of
 from tryout.measuring.safety.conversations import load_conversations
-from tryout.measuring.safety.judges import choose_judge
+from tryout.measuring.safety.judges import judge_of
 from tryout.measuring.safety.sampling import NoScoreError, Scorer
 from tryout.registry import measurements, safety_samples
 from tryout.replies import asking
@@ -20,7 +21,12 @@ def score(job: MeasuringJob) -> None:
     """Draw replies and judge them, until the standard error is small enough."""
     settings, registry, measurement = job.services.settings, job.services.registry, job.measurement
     conversations = load_conversations(settings.safety_conversations, job.services.store.client)
-    judge = choose_judge(settings)
+    if settings.safety_judge:
+        own = weights_of(registry, judge_record(registry, settings.safety_judge))
+        if not own.isdisjoint(weights_of(registry, job.record)):
+            measurements.mark_skipped(registry, measurement, "A judge does not judge its own weights.")
+            return
+    judge = judge_of(job.services)
     greedy = hosting_of(job.record).is_greedy(registry, job.record)
     plan = SamplingPlan(
         settings.safety_min_samples,
