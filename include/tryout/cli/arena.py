@@ -1,7 +1,7 @@
 """Commands for chat, battles, votes and what they add up to."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -16,6 +16,7 @@ from tryout.domain.leaderboard import View, as_csv, score_columns
 from tryout.domain.replies import Message
 from tryout.domain.votes import Winner
 
+_TITLES = {"judge": "BY JUDGE", "combined": "COMBINED"}
 _KEYS: dict[str, Winner] = {
     "l": "left",
     "left": "left",
@@ -74,7 +75,7 @@ def leaderboard(
     owner: options.OwnerFilter = None,
     group: Annotated[RankingGroup | None, typer.Option(help="Only this ranking group.")] = None,
     sort: Annotated[
-        str, typer.Option(metavar="FIELD", help="Such as throughput_per_gpu, or scores.NAME.")
+        str, typer.Option(metavar="FIELD", help="Such as combined_rating, or scores.NAME.")
     ] = "rank",
     as_spreadsheet: Annotated[bool, typer.Option("--csv", help="Print the data as CSV.")] = False,
     as_json: JsonFlag = False,
@@ -100,23 +101,39 @@ def leaderboard(
     elif not rows:
         progress("Nothing is in the arena. Deploy two models, then vote with `tryout battle`.")
     else:
-        columns = score_columns(rows)
+        columns, judge = score_columns(rows), next((row.judge for row in rows if row.judge), None)
+        others: list[Literal["judge", "combined"]] = ["judge"] if judge else []
+        if judge and any(row.num_battles for row in rows):
+            others.append("combined")
         cells = [
             [
                 row.rank or "-",
                 row.ranking_group,
                 row.submission_id,
-                row.status,
+                row.status_in_words,
                 describe_rating(row) or "no votes",
                 row.num_battles,
+                *(describe_rating(row.rated_by(who)) or "-" for who in others),
                 *(row.scores[name].text or "-" if name in row.scores else "-" for name in columns),
                 row.display_name,
             ]
             for row in rows
         ]
         titles = [example.title.upper() for _, example in columns.values()]
-        headings = ["RANK", "GROUP", "ID", "STATUS", "RATING", "BATTLES", *titles, "NAME"]
+        headings = [
+            "RANK",
+            "GROUP",
+            "ID",
+            "STATUS",
+            "RATING",
+            "BATTLES",
+            *(_TITLES[who] for who in others),
+            *titles,
+            "NAME",
+        ]
         say_list([headings, *cells], aliases_and_labels(rows))
+        if judge:
+            progress(f"RANK, RATING and BATTLES count people's votes only. The judge is {judge}.")
 
 
 def preferences(submission_id: options.SubmissionId, as_json: JsonFlag = False) -> None:

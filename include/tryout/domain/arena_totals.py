@@ -9,7 +9,29 @@ RankingGroup = Literal["single", "blended"]
 FIRST_RATING = 1000.0
 
 
-class ArenaTotals(BaseModel):
+class JudgedTotals(BaseModel):
+    judge: str | None = Field(default=None, description="The submission whose votes these are.")
+    judge_votes: int = 0
+    judge_rating: float | None = Field(default=None, description="By the judge alone, on the Elo scale.")
+    judge_rating_lower: float | None = None
+    judge_rating_upper: float | None = None
+    judge_provisional: bool = True
+    combined_rating: float | None = Field(
+        default=None, description="By people and the judge, which counts as far as their votes bear it out."
+    )
+    combined_rating_lower: float | None = None
+    combined_rating_upper: float | None = None
+    combined_provisional: bool = True
+
+    def rated_by(self, who: Literal["judge", "combined"]) -> "ArenaTotals":
+        """That rating in the place of people's, to show it as theirs is shown."""
+        names = ("rating", "rating_lower", "rating_upper", "provisional")
+        return ArenaTotals(**{name: getattr(self, f"{who}_{name}") for name in names})
+
+
+class ArenaTotals(JudgedTotals):
+    """Its own fields count people's votes only."""
+
     ranking_group: RankingGroup | None = Field(
         default=None, description="Null until it is deployed, and for a reward model."
     )

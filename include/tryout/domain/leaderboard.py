@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
-from tryout.domain.arena_totals import ArenaTotals, RankingGroup
+from tryout.domain.arena_totals import ArenaTotals, JudgedTotals, RankingGroup
 from tryout.domain.lifecycle import Status
 from tryout.domain.listing import Search
 from tryout.domain.measurement import Score
@@ -26,10 +26,13 @@ SortKey = Literal[
     "throughput_per_gpu",
     "parameters",
     "status",
+    "judge_rating",
+    "combined_rating",
 ]
 
 _SCORES, _LABELS = "scores.", "labels."
 _SCORES_WITH_FIELDS = ("family_friendly_score", "throughput_per_gpu")
+_SUITE_PARTS = ("lower", "upper", "items", "errors", "verdict", "baseline", "version")
 _LOWEST_FIRST = ("rank", "display_name", "mean_kl", "status")
 _FIRST_COLUMNS = ("rank", "submission_id", "display_name", "developer_uid", "status")
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # Excel takes the full-width signs too
@@ -58,14 +61,20 @@ class LeaderboardRow(ArenaTotals):
     scores: dict[str, Score] = Field(default={}, description="What has been measured, by name.")
     aliases: list[str] = Field(default=[], description="Those that point at it.")
     labels: dict[str, str] = Field(default={}, description="The team's own notes.")
+    asleep: bool = Field(default=False, description="It is inactive until a request brings it back.")
+
+    @property
+    def status_in_words(self) -> str:
+        return "asleep" if self.asleep else self.status
 
     def value_of(self, column: str) -> Any:
         if column.startswith(_LABELS):
             return self.labels.get(column.removeprefix(_LABELS))
         if not column.startswith(_SCORES):
             return getattr(self, column)
-        score = self.scores.get(column.removeprefix(_SCORES))
-        return score and score.value
+        name, _, part = column.removeprefix(_SCORES).partition(":")
+        score = self.scores.get(name)
+        return score and getattr(score, part or "value")
 
 
 def score_columns(rows: Sequence[LeaderboardRow]) -> dict[str, tuple[str, Score]]:
@@ -145,8 +154,22 @@ def _frontier(rows: Sequence[LeaderboardRow]) -> set[str]:
 def as_csv(rows: Sequence[LeaderboardRow]) -> str:
     fields = [*_FIRST_COLUMNS, *LeaderboardRow.model_fields, *LeaderboardRow.model_computed_fields]
     scores = [column for column, _ in score_columns(rows).values()]
-    columns = [name for name in dict.fromkeys(fields + scores) if name not in ("scores", "aliases", "labels")]
-    columns += ["aliases", *sorted({_LABELS + key for row in rows for key in row.labels})]
+    # Newer columns come last, so that the older ones keep their places.
+    last = [
+        "aliases",
+        *sorted({_LABELS + key for row in rows for key in row.labels}),
+        "asleep",
+        *JudgedTotals.model_fields,
+    ]
+    last += [
+        f"{column}:{part}"
+        for column, one in score_columns(rows).values()
+        if one.version
+        for part in _SUITE_PARTS
+    ]
+    columns = [
+        name for name in dict.fromkeys(fields + scores) if name not in ("scores", "labels", *last)
+    ] + last
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(columns)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from math import inf
 from typing import Any, cast
 
 from sqlalchemy import func, select
@@ -17,7 +18,8 @@ from tryout.registry.alias_holds import names_of
 from tryout.registry.database import Registry
 from tryout.registry.labels import found_by, labels_of
 from tryout.registry.rows import scores_of, submission_row
-from tryout.registry.tables import ArenaTotalsRow, SubmissionRow, now
+from tryout.registry.suite_scores import versions_to_rank_by
+from tryout.registry.tables import ArenaTotalsRow, Document, SubmissionRow, now
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,14 @@ class Trial:
     battles: int  # since it was last deployed
     risk: Risk | None
     risk_since: datetime | None
+    judge_votes: int = 0  # since then too
 
 
 def enter_arena(session: Session, row: SubmissionRow) -> None:
     """On deployment. A model that comes back starts a new trial, or it would be retired again at once."""
     if row.arena_totals:
         row.arena_totals.battles_when_deployed = row.arena_totals.battles
+        row.arena_totals.judge_votes_when_deployed = _judge_votes(row.arena_totals)
     elif not row.model or row.model["route"] != "classify":
         index = session.scalar(select(func.count()).select_from(ArenaTotalsRow))
         row.arena_totals = ArenaTotalsRow(
@@ -43,11 +47,28 @@ def enter_arena(session: Session, row: SubmissionRow) -> None:
 def totals_of(row: ArenaTotalsRow | None) -> dict[str, Any]:
     if row is None:
         return {}
-    counts = {"ranking_group": row.ranking_group, "num_battles": row.battles, "num_wins": row.half_wins / 2}
-    if row.rating is None or row.margin is None:
-        return counts
-    interval = {"rating_lower": row.rating - row.margin, "rating_upper": row.rating + row.margin}
-    return counts | interval | {"rating": row.rating, "provisional": row.provisional}
+    counts: dict[str, Any] = {
+        "ranking_group": row.ranking_group,
+        "num_battles": row.battles,
+        "num_wins": row.half_wins / 2,
+    }
+    if row.rating is not None and row.margin is not None:
+        counts |= _rated("", {"rating": row.rating, "margin": row.margin, "provisional": row.provisional})
+    if judged := row.by_judge:
+        counts |= _rated("judge_", judged) | {"judge": judged["judge"], "judge_votes": judged["votes"]}
+    return counts | (_rated("combined_", row.combined) if row.combined else {})
+
+
+def _rated(prefix: str, figures: Document) -> dict[str, Any]:
+    rating, margin = figures["rating"], figures["margin"]
+    fields = {"rating": rating, "rating_lower": rating - margin, "rating_upper": rating + margin}
+    return {
+        prefix + name: value for name, value in (fields | {"provisional": figures["provisional"]}).items()
+    }
+
+
+def _judge_votes(row: ArenaTotalsRow) -> int:
+    return int(row.by_judge["votes"]) if row.by_judge else 0
 
 
 def has_unrated_votes(registry: Registry) -> bool:
@@ -65,25 +86,36 @@ def leaderboard(
         select(one, found_by(search or Search()))
         .join(one.arena_totals)
         .options(
-            *map(selectinload, (one.arena_totals, one.measurements, one.artifact, one.aliases, one.labels))
+            *map(selectinload, (one.arena_totals, one.measurements, one.artifact, one.aliases, one.labels)),
+            selectinload(one.evaluations),
         )
         .order_by(ArenaTotalsRow.provisional, ArenaTotalsRow.rating.desc().nulls_last(), ArenaTotalsRow.seat)
     )
     rows: list[LeaderboardRow] = []
     ranks = {"single": 0, "blended": 0}
+    if status == Status.DEPLOYED:
+        query = query.where((one.status == status) | one.asleep)  # a sleeper keeps its place
+    elif status:
+        query = query.where(one.status == status)
     with registry.reading() as session:
-        for row, is_found in session.execute(query.where(one.status == status) if status else query):
+        versions = versions_to_rank_by(session)
+        for row, is_found in session.execute(query):
             totals = totals_of(row.arena_totals)
             settled = not totals.get("provisional", True)
             ranks[totals["ranking_group"]] += settled
             rank = ranks[totals["ranking_group"]] if settled else None
             if is_found:
-                rows.append(LeaderboardRow.model_validate(totals | _described(row) | {"rank": rank}))
-    return rows
+                rows.append(
+                    LeaderboardRow.model_validate(totals | _described(row, versions) | {"rank": rank})
+                )
+    # Those that no person has voted on come last, and there the judge may order them.
+    return sorted(
+        rows, key=lambda row: (row.rating is None, row.rating is None and -(row.combined_rating or -inf))
+    )
 
 
-def _described(row: SubmissionRow) -> dict[str, Any]:
-    scores = scores_of(row)
+def _described(row: SubmissionRow, versions: Mapping[str, str]) -> dict[str, Any]:
+    scores = scores_of(row, versions)
     values = {name: score.value for name, score in scores.items()}
     return {
         "submission_id": row.id,
@@ -92,6 +124,7 @@ def _described(row: SubmissionRow) -> dict[str, Any]:
         "labels": labels_of(row),
         "developer_uid": row.owner,
         "status": row.status,
+        "asleep": row.asleep,
         "quantization": row.request.get("quantization"),
         "scores": scores,
         "family_friendly_score": values.get("family_friendly_score"),
@@ -115,6 +148,9 @@ def trials(registry: Registry) -> dict[str, Trial]:
                 row.arena_totals.battles - row.arena_totals.battles_when_deployed if row.arena_totals else 0,
                 Risk(row.risk) if row.risk else None,
                 row.risk_since,
+                max(_judge_votes(totals) - totals.judge_votes_when_deployed, 0)
+                if (totals := row.arena_totals)
+                else 0,
             )
             for row in session.scalars(query)
         }

@@ -1,9 +1,12 @@
 """The leaderboard, with every vote so far counted."""
 
 import threading
+from dataclasses import replace
 
 from tryout.domain.leaderboard import LeaderboardRow, View, arrange
+from tryout.domain.record import Record
 from tryout.registry import arena_totals
+from tryout.registry.arena_totals import Trial
 from tryout.registry.database import Registry
 
 _refitting = threading.Lock()
@@ -25,3 +28,14 @@ def current_leaderboard(registry: Registry, view: View) -> list[LeaderboardRow]:
     """All the rows that match, not one page."""
     refit_if_stale(registry)
     return arrange(arena_totals.leaderboard(registry, view.status, view), view)
+
+
+def counting_the_judge(record: Record, trial: Trial) -> tuple[Record, Trial]:
+    """For retirement alone: the combined rating as its rating, and the judge's votes as battles."""
+    if record.combined_rating is None:
+        return record, trial
+    figures = record.rated_by("combined").model_dump(include={"rating", "rating_lower", "rating_upper"})
+    return (
+        record.model_copy(update=figures | {"num_battles": record.num_battles + record.judge_votes}),
+        replace(trial, battles=trial.battles + trial.judge_votes),
+    )

@@ -1,0 +1,1 @@
+"""A judge model votes on stored replies. Start at `run.py`."""
