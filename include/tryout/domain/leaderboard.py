@@ -61,6 +61,7 @@ class LeaderboardRow(ArenaTotals):
     scores: dict[str, Score] = Field(default={}, description="What has been measured, by name.")
     aliases: list[str] = Field(default=[], description="Those that point at it.")
     labels: dict[str, str] = Field(default={}, description="The team's own notes.")
+    fidelity_measured_on: str | None = Field(default=None, description="Set if the fidelity is not its own.")
     asleep: bool = Field(default=False, description="It is inactive until a request brings it back.")
 
     @property
@@ -159,6 +160,7 @@ def as_csv(rows: Sequence[LeaderboardRow]) -> str:
         "aliases",
         *sorted({_LABELS + key for row in rows for key in row.labels}),
         "asleep",
+        "fidelity_measured_on",
         *JudgedTotals.model_fields,
     ]
     last += [

@@ -131,6 +131,7 @@ def _described(row: SubmissionRow, versions: Mapping[str, str]) -> dict[str, Any
         "throughput_per_gpu": values.get("throughput_per_gpu"),
         "mean_kl": (row.fidelity or {}).get("mean_kl"),
         "top1_agreement": (row.fidelity or {}).get("top1_agreement"),
+        "fidelity_measured_on": (row.fidelity or {}).get("measured_on"),
         "parameters": (row.model or {}).get("parameters"),
         "size_bytes": row.artifact and row.artifact.size_bytes,
     }
