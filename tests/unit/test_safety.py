@@ -189,12 +189,16 @@ def as_judge(tmp_path, known_server):
     def as_judge(route, s3=None, **settings):
         attempt = submissions.create(registry, Submission(model_repo="t/guard"), new_run("d", "author"))
         attempts.save(registry, attempt, "model", FACTS.model_copy(update={"route": route}))
-        artifacts.claim(registry, attempt, FACTS.artifact_key, f"s3://{s3 and s3.bucket}/guard/", verify=False)
+        artifacts.claim(
+            registry, attempt, FACTS.artifact_key, f"s3://{s3 and s3.bucket}/guard/", verify=False
+        )
         artifacts.mark_ready(registry, attempt, size_bytes=1)
         target = finish(registry, attempt, known_server.url)
         aliases.promote(registry, "guard", Promotion(submission_id=target, force=True), "author", ())
         chosen = Settings(judge=route, judge_model="guard", **settings)
-        return SimpleNamespace(registry=registry, settings=chosen, store=SimpleNamespace(client=s3 and s3.client))
+        return SimpleNamespace(
+            registry=registry, settings=chosen, store=SimpleNamespace(client=s3 and s3.client)
+        )
 
     return as_judge
 
