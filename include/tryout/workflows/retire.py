@@ -17,7 +17,7 @@ from tryout.services import Services
 from tryout.settings import Settings
 from tryout.workflows.deactivate import free_gpus
 from tryout.workflows.draining import draining
-from tryout.workflows.ranking import refit_if_stale
+from tryout.workflows.ranking import counting_the_judge, refit_if_stale
 
 log = logging.getLogger(__name__)
 
@@ -42,11 +42,11 @@ def retire(registry: Registry, settings: Settings, actor: str, dry_run: bool) ->
             registry, {one.submission_id: risk_of(one, everyone, policy) for one in everyone}
         )
         votes.drop_open_battles(registry, timedelta(hours=settings.open_battle_hours))
-    retired = []
+    retired, whose = [], " A judge's votes are counted too." if settings.retire_by_judge else ""
     for submission_id, reason in choose_retirees(everyone, policy, datetime.now(UTC)).items():
         try:
             if not dry_run:
-                submissions.deactivate(registry, submission_id, actor, reason, spare_pinned=True)
+                submissions.deactivate(registry, submission_id, actor, reason + whose, spare_pinned=True)
         except ConflictError as error:
             log.info("Spared after all: %s", error)
         else:
@@ -91,6 +91,8 @@ def _contenders(registry: Registry, settings: Settings) -> list[Contender]:
 
 
 def _contender(record: Record, trial: Trial, settings: Settings, is_draining: bool) -> Contender:
+    if settings.retire_by_judge:
+        record, trial = counting_the_judge(record, trial)
     # Votes that came in since the refit may be a model's first. Until it has a rating, they do not count.
     rated = record.rating is not None
     return Contender(
