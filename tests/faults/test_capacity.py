@@ -81,14 +81,15 @@ def test_a_burst_queues_fairly_the_weakest_makes_room_and_the_rest_take_turns(st
     assert "waiting for GPUs" in stack.record(weak)["events"][-1]["reason"]
 
     # From here on nobody touches the queue, and two models share the GPU that the pinned one leaves.
-    eventually(lambda: stack.record(latecomer)["asleep"], seconds=480, interval=2)
+    with changed_settings(stack, idle_seconds=1):
+        eventually(lambda: stack.record(latecomer)["asleep"], seconds=480, interval=2)
     stack.set_measuring(False)
     sleeper = stack.record(latecomer)
     assert {"family_friendly_score", "throughput_per_gpu"} <= sleeper["scores"].keys()
     assert any("measured in place" in line for line in stack.story(latecomer))
     assert stack.finished(third)["status"] == "deployed"
 
-    with changed_settings(stack, measuring_wait_seconds=0):  # the third's DAGs are paused
+    with changed_settings(stack, idle_seconds=1, measuring_wait_seconds=0):  # the third's DAGs are paused
         assert eventually(lambda: is_answered(stack, latecomer), seconds=480)
     woken = stack.finished(stack.record(latecomer))
     assert (woken["dag_id"], woken["attempt"], woken["scores"]) == ("wake_submission", 2, sleeper["scores"])

@@ -85,7 +85,7 @@ def test_a_fault_during(stack, publish, moment, fault):
     model = publish(f"t/{fault.replace(' ', '-')}-{moment}")
     for _ in range(GPUS):
         direct.deploy(stack, model)
-    with changed_settings(stack, measuring_wait_seconds=0):
+    with changed_settings(stack, idle_seconds=10, measuring_wait_seconds=0):
         busy = stack.submit(model)
         sleeper = eventually(lambda: next((r for r in all_records(stack) if r["asleep"]), None), interval=0.1)
         if moment == "wake":
