@@ -15,6 +15,7 @@ from tryout.domain.submission import Function
 from tryout.measuring import kinds
 from tryout.orchestration.defaults import dag_defaults
 from tryout.orchestration.forms import form_of
+from tryout.orchestration.lifecycle_tasks import wait_for_needs
 from tryout.orchestration.serving import finish, store_report, stress_check
 from tryout.orchestration.storage import CreateBucketOperator
 from tryout.orchestration.submit_tasks import register
@@ -27,5 +28,12 @@ with DAG(
     **dag_defaults(),
 ):
     bucket, report = CreateBucketOperator(task_id="create_bucket", during=Stage.REGISTER), store_report()
-    chain(register("function"), bucket, stress_check(), report, *finish(*kinds.applying_to("function")))
+    chain(
+        register("function"),
+        wait_for_needs(),
+        bucket,
+        stress_check(),
+        report,
+        *finish(*kinds.applying_to("function")),
+    )
     chain(bucket, report)

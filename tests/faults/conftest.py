@@ -11,6 +11,8 @@ SETTINGS = {
     "local_quantizer_slots": 1,
     "task_retries": 2,
     "retire_min_battles": 10,
+    "safety_min_samples": 4,
+    "safety_max_samples": 4,
     "profile_sweep": '{"batches": "1,2", "samples": 4, "input_tokens": 16}',
     # Long enough for a busy machine. A test that waits for one to pass shortens it with `changed_settings`.
     "delete_timeout_seconds": 120,

@@ -243,7 +243,7 @@ def test_a_loser_is_retired_only_once_it_has_been_left_for_a_while(registry, dep
 
 
 def test_nor_does_it_make_room_before_that(registry, submit, promote):
-    registry.limits, policy = Limits(2, 2), Settings(retire_min_battles=10)
+    registry.limits, policy = Limits(2, 2), Settings(retire_min_battles=10, retire_top_k=1, sleep=False)
     asking = [submit() for _ in range(3)]
     for attempt in asking:
         leases.request(registry, attempt, 1)
@@ -252,7 +252,7 @@ def test_nor_does_it_make_room_before_that(registry, submit, promote):
     cast(registry, series(stronger, weaker, 15, 5))
     refit(registry)
     promote(weaker)
-    assert retire(registry, policy, "retire_models", dry_run=True) == [stronger]
+    assert retire(registry, policy, "retire_models", dry_run=True) == []
     promote(stronger)
     assert retire(registry, policy, "retire_models", False) == []
     let_pass(registry, hours=2)

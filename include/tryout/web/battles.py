@@ -32,7 +32,7 @@ async def battle(request: BattleRequest, caller: CallerDep, lookups: LookupsDep)
         return reply.text
 
     (left_id, left), (right_id, right) = await draw_replies(
-        await lookups.deployed(), settings.min_family_friendly_score, ask, lookups.benched
+        await lookups.arena(), settings.min_family_friendly_score, ask, lookups.benched
     )
     exchange = Exchange.model_construct(prompt=question.conversation.as_messages(), left=left, right=right)
     battle_id = await run_in_threadpool(
@@ -44,4 +44,6 @@ async def battle(request: BattleRequest, caller: CallerDep, lookups: LookupsDep)
 @router.post("/battles/{battle_id}/vote")
 def vote(battle_id: str, ballot: Ballot, caller: CallerDep, lookups: LookupsDep) -> Verdict:
     """Once, on a battle of your own. The answer names the two submissions."""
-    return votes.vote(lookups.registry, battle_id, caller, ballot.winner)
+    verdict = votes.vote(lookups.registry, battle_id, caller, ballot.winner)
+    lookups.note_vote()
+    return verdict
