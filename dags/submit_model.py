@@ -2,7 +2,7 @@
 ### Submit a model
 
 Quantizes a language model, stores it in S3, serves it on KServe and stress-checks it.
-It then starts `profile_model` and `score_safety`.
+It then starts `evaluate_model`, `profile_model` and `score_safety`.
 Press **Trigger** and name the model; everything else has a default.
 
 Then follow it under **Tryout > Submissions** in the menu, or with `tryout list`. Its page has its stages,

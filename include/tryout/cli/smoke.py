@@ -26,7 +26,7 @@ def smoke_test(api: TryoutApi, model: str) -> list[Check]:
         if checks[0].ok:
             remedy = "Airflow's API server must reach the service. See TRYOUT_SERVICE_ADDRESS."
             checks.append(_check("reply", partial(_ask, api, name), remedy))
-            for kind in kinds.applying_to("model"):
+            for kind in record.measurable:
                 checks.append(_check(kind, partial(_measure, api, record, kind), see_log))
     finally:
         removal = _check("removal", partial(_remove, api, name), f"Run: tryout teardown {name} --wait")
