@@ -50,7 +50,8 @@ def stack(tmp_path_factory, hub, judge, receiver):  # noqa: F811
         "TRYOUT_GPU_CAPACITY": "16",
         "TRYOUT_METRICS_TOKEN": "for-prometheus",
         "TRYOUT_RETIRE_TOP_K": "1",
-        "TRYOUT_FUNCTION_CONNECTIONS": "hosted",
+        "TRYOUT_FUNCTION_CONNECTIONS": "hosted,judging",
+        "TRYOUT_QUALITY_JUDGE": "quality-judge",  # an alias, which only test_judging.py makes
         "TRYOUT_JUDGE": "chat",
         "TRYOUT_JUDGE_URL": judge.url,
         "TRYOUT_JUDGE_MODEL": "guard",

@@ -27,6 +27,7 @@ LEAST_USER = {
             for path in ("/submissions", ONE, f"{ONE}/logs", "/models", "/reconcile", "/metrics")
         ),
         *("GET /leaderboard", "GET /leaderboard.csv", "GET /openapi.json", "GET /usage"),
+        "GET /suites/{name}/judging",
         *("GET /aliases", f"GET {ALIAS}", f"GET {ALIAS}/history", "GET /models/{model}"),
         *("GET /suites", "GET /suites/{suite}", f"GET {ONE}/evaluations"),
         *("GET /evaluations", "GET /evaluations/results"),
@@ -34,6 +35,7 @@ LEAST_USER = {
     "other": [
         *(f"POST {path}" for path in ("/submissions", "/blends", "/functions", f"{ONE}/chat", "/doctor")),
         *("POST /chat/completions", "POST /completions", "POST /battles", "POST /battles/{battle_id}/vote"),
+        "POST /suites/{name}/judging",
         "PUT /uploads/{upload_id}/{model_name}/{file_name}",
         *("GET /suites/{suite}/items", f"GET {ONE}/replies"),
     ],

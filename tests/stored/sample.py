@@ -12,6 +12,8 @@ from tryout.domain.editing import Edit
 from tryout.domain.errors import PermanentError
 from tryout.domain.evaluation import score_of
 from tryout.domain.fidelity import Fidelity
+from tryout.domain.judge_report import report_of
+from tryout.domain.judging import JudgeVote
 from tryout.domain.measurement import Kind
 from tryout.domain.profile import Point, Sweep, summarize
 from tryout.domain.reconciliation import Finding, Report
@@ -29,6 +31,8 @@ from tryout.registry import (
     evaluation_requests,
     evaluation_results,
     evaluations,
+    judge_votes,
+    judgings,
     labels,
     leases,
     measurements,
@@ -46,6 +50,9 @@ from tryout.registry.preferences import preferences_of
 from tryout.registry.records import list_records
 from tryout.registry.tables import (
     IdempotencyKeyRow,
+    JudgeVerdictRow,
+    JudgeVoteRow,
+    JudgingRow,
     OpenBattleRow,
     ReplyRow,
     RubricVerdictRow,
@@ -55,6 +62,7 @@ from tryout.registry.tables import (
 
 _PROMPT = [Message(role="user", content="Un café, s'il vous plaît ☕")]
 _SHOWN_NOWHERE = (IdempotencyKeyRow, OpenBattleRow, ServiceKeyRow, SubscriberRow, ReplyRow, RubricVerdictRow)
+_SHOWN_NOWHERE += (JudgeVerdictRow, JudgeVoteRow, JudgingRow)
 
 
 def fill(registry):
@@ -71,6 +79,7 @@ def fill(registry):
     exchange = Exchange(prompt=_PROMPT, left="Voilà.", right="No.")
     voted, _ = (votes.open_battle(registry, "app", "voter", (first, second), exchange) for _ in range(2))
     votes.vote(registry, voted, "app", "left")
+    _judge(registry, blend.submission_id, first, second)
     ratings.refit(registry)
     usage.note_requests(registry, {first: Counts(3, 2**33, 40)})
 
@@ -166,3 +175,14 @@ def _evaluate(registry, model, baseline):
             evaluations.keep_answers(registry, work, [Answer(item=0, text="Voilà.", tokens=3)])
             evaluations.keep_rubric_verdict(registry, work, "c" * 32, Outcome.PASSED)
             evaluations.keep_score(registry, work, score_of(outcomes), outcomes, 1)
+
+
+def _judge(registry, judge, *models):
+    order = judgings.Order("cafe", "v" * 16, judge, "j" * 32, "i" * 32, budget=10)
+    turn = judgings.begin(registry, new_run("judge_replies", "author"), order)
+    judgings.keep_verdict(registry, turn, "a" * 32, "first")
+    votes = [JudgeVote("q" * 32, *models, 6, 3, "first", "second")]
+    judge_votes.add(registry, order.judge_key, votes)
+    ratings.rate_by_judge(registry, judge, order.judge_key)
+    report = report_of(votes, dict.fromkeys(models, 1), 1, 0, ratings.wins_among(registry, models), [1.0])
+    judgings.finish(registry, turn, report)

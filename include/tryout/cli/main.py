@@ -12,6 +12,7 @@ from tryout.cli import (
     arena,
     demo,
     evaluate,
+    judging,
     keys,
     labels,
     lifecycle,
@@ -55,7 +56,7 @@ _PANELS: dict[str, list[Any]] = {
         measurements.measure,
         measurements.flagged,
     ],
-    "Evaluation": [evaluate.evaluate, suites.compare],
+    "Evaluation": [evaluate.evaluate, suites.compare, judging.judge],
     "Lifecycle": [
         lifecycle.retry,
         lifecycle.deactivate,

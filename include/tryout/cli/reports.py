@@ -60,6 +60,9 @@ def say_record(record: Record) -> None:
         "stress": stress and f"{stress.failed} of {stress.requests} failed, mean {stress.mean:.2f} s",
         **{kind: describe_measurement(record, kind) for kind in [*order, *record.measurement_runs]},
         "rating": rating and f"{rating} after {record.num_battles:,} battles, {record.num_wins:g} won",
+        "by judge": record.judge
+        and f"{describe_rating(record.rated_by('judge'))} after {record.judge_votes:,} votes",
+        "combined": rating and describe_rating(record.rated_by("combined")),
         "stages": ", ".join(f"{stage.stage} {stage_seconds(stage)}" for stage in record.stages),
         "events": "\n".join(
             f"{event.at.astimezone():%Y-%m-%d %H:%M:%S}  {event.status} ({event.actor})"

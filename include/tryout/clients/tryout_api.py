@@ -12,6 +12,7 @@ from urllib.parse import quote, urlsplit
 from pydantic_core import to_jsonable_python
 
 from tryout.clients.evaluating import wait_for_evaluations
+from tryout.clients.judging import wait_for_judging
 from tryout.clients.polling import Goal, require_goal, wait_for_goal
 from tryout.clients.session import Session
 from tryout.domain.aliases import Alias, AliasMove, check_alias_name
@@ -26,6 +27,8 @@ from tryout.domain.evaluation_records import (
     check_suite_name,
 )
 from tryout.domain.export import Export
+from tryout.domain.fields import parse_input
+from tryout.domain.judging import Judging, JudgingOptions, JudgingRun
 from tryout.domain.leaderboard import LeaderboardRow, View
 from tryout.domain.lifecycle import Status
 from tryout.domain.names import SUBMISSION_ID_PATTERN
@@ -305,6 +308,27 @@ class TryoutApi:
             rows += map(Usage.model_validate, page)
             if len(page) < _PAGE:
                 return rows
+
+    def judge(
+        self,
+        suite: str,
+        targets: Sequence[str] = (),
+        judge: str | None = None,
+        calls: int | None = None,
+        timeout: float | None = None,
+    ) -> Judging:
+        """Have a judge vote on the replies to a suite's open-ended prompts, and wait for its report."""
+        options = parse_input(JudgingOptions, {"targets": targets or None, "judge": judge, "calls": calls})
+        return wait_for_judging(self._within(timeout), suite, self.start_judging(suite, options).run_id)
+
+    def start_judging(self, suite: str, options: JudgingOptions) -> JudgingRun:
+        path = f"{_suite_path(suite)}/judging"
+        return JudgingRun.model_validate(self._call("POST", path, json=options.model_dump(exclude_none=True)))
+
+    def judging(self, suite: str, run_id: str | None = None) -> Judging:
+        """That run's, or else the latest that is done."""
+        params = {"run_id": run_id} if run_id else {}
+        return Judging.model_validate(self._call("GET", f"{_suite_path(suite)}/judging", params=params))
 
     def export(self, submission_id: str) -> Export:
         return Export.model_validate(self._call("GET", f"{_path_of(submission_id)}/export"), extra="ignore")

@@ -7,6 +7,7 @@ from tryout.web import (
     battles,
     chat,
     evaluations,
+    judging,
     keys,
     lifecycle,
     measurements,
@@ -25,7 +26,7 @@ from tryout.web.base import new_api, spec
 app = new_api("Tryout")
 for routes in (submissions, lifecycle, aliases, measurements, votes, results, uploads, keys, upkeep):
     app.include_router(routes.router, dependencies=[may_read])
-for routes in (suites, evaluations):
+for routes in (suites, evaluations, judging):
     app.include_router(routes.router, dependencies=[may_read])
 for routes in (chat, battles):
     app.include_router(routes.router, dependencies=[may_submit])
