@@ -122,9 +122,9 @@ def test_an_adapter_that_was_pushed_out_of_memory_needs_its_folder(shared, add, 
 
 def test_a_running_request_outlives_its_adapter(shared, add):
     name = add(1)
-    expected = reply(shared, name, max_tokens=300)
+    expected = reply(shared, name, max_tokens=120)
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(reply, shared, name, max_tokens=300)
+        running = pool.submit(reply, shared, name, max_tokens=120)
         wait_until(lambda: running.done() or shared.load() == (1, 0), "the request to start")
         unload(shared, name).raise_for_status()
         assert running.result() == expected

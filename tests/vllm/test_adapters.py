@@ -15,8 +15,7 @@ from tests.runtime.servers import NAME, running_runtime
 from tests.tiny_models import make_model, save_adapter
 from tests.vllm.test_command_line import START
 from tryout.domain.vllm import LORA_ENVIRONMENT, lora_arguments
-from tryout.hosting.gateway import with_gateway
-from tryout.hosting.shared import SharedHosting
+from tryout.hosting.kinds import export_of
 from tryout.settings import Settings
 from tryout_quantizer.adapter_artifact import write_adapter
 from tryout_quantizer.errors import Refused
@@ -73,12 +72,10 @@ def assert_same_terms(found, expected):
 
 
 def test_a_bases_command_line_and_environment_are_taken(vllm):
-    settings = Settings(max_lora_rank=32, max_loras=4)
-    service = with_gateway(rendered.model(settings), "installation", rendered.RECORD.submission_id, settings)
-    container = rendered.container_of(service)
+    container = rendered.container_of(rendered.base(Settings(max_lora_rank=32, max_loras=4)))
     parsed = vllm("parse", arguments=START + container["args"])
     assert (parsed["enable_lora"], parsed["max_lora_rank"], parsed["max_loras"]) == (True, 32, 4)
-    assert parsed["max_cpu_loras"] >= 4
+    assert (parsed["max_cpu_loras"] >= 4, parsed["host"]) == (True, "127.0.0.1")
     variables = {variable["name"]: variable.get("value") for variable in container["env"]}
     assert variables.items() >= LORA_ENVIRONMENT.items()
     assert set(LORA_ENVIRONMENT) <= set(vllm("variables"))
@@ -86,12 +83,10 @@ def test_a_bases_command_line_and_environment_are_taken(vllm):
 
 
 def test_an_exported_adapters_command_line_is_taken(vllm):
-    record = rendered.RECORD.model_copy(
-        update={"base_id": "base_v1", "base_artifact": rendered.RECORD.artifact}
-    )
-    service = SharedHosting().export(record, Settings()).inference_service
+    record = rendered.ADAPTER
+    service = export_of(record, Settings()).inference_service
     parsed = vllm("parse", arguments=START + rendered.container_of(service)["args"])
-    assert parsed["served_model_name"] == ["base_v1"]
+    assert parsed["served_model_name"] == [record.base_id]
     assert f"name='{record.submission_id}', path='/mnt/adapter'" in parsed["lora_modules"][0]
 
 

@@ -99,7 +99,7 @@ def _roles(files: Files) -> dict[str, Any]:
 
 
 def _template(files: Files) -> str:
-    source = files.get(TEMPLATE, b"").strip().decode(errors="replace")
+    source: object = files.get(TEMPLATE, b"").strip().decode(errors="replace")
     source = source or _document(files, "tokenizer_config.json").get("chat_template") or ""
     if isinstance(source, list):  # named templates, which newer releases save as files
         defaults = [t.get("template") for t in source if isinstance(t, dict) and t.get("name") == "default"]
