@@ -1,4 +1,6 @@
-PYTHON ?= $(shell command -v python3.11 || command -v python3)
+# The system's own comes first if it can make a venv: it is built with optimizations, and pyenv's is not.
+SYSTEM_PYTHON := $(shell /usr/bin/python3.11 -c 'import ensurepip, sys; print(sys.executable)' 2>/dev/null)
+PYTHON ?= $(or $(SYSTEM_PYTHON),$(shell command -v python3.11 || command -v python3))
 SHELL := bash
 BIN := .venv/bin
 # For `make images`: a prefix such as registry.example.com/ml/, and the tag that the settings default to.

@@ -24,7 +24,7 @@ from tryout.local.login import log_in
 API = "/tryout/api/v1"
 UNSCHEDULED = {f"TRYOUT_{name}_SCHEDULE": "none" for name in ("PUBLISH", "RECONCILE", "RETIRE")}
 # For stacks that share the cores with others. Each scheduler would take a tenth of one to find no work.
-SPARING = {"TRYOUT_LOCAL_SCHEDULER_IDLE_SECONDS": "1"}
+SPARING = {"TRYOUT_LOCAL_SCHEDULER_IDLE_SECONDS": "1", "TRYOUT_POLL_SECONDS": "1"}
 
 
 def eventually(condition, seconds=240, interval=0.5):
@@ -105,8 +105,8 @@ class Stack:
     def outcome(self, run):
         """Wait for the run and for all its tasks: a run that is marked failed still runs its last one."""
         unfinished = {None, "queued", "scheduled", "running", "deferred", "up_for_retry", "up_for_reschedule"}
-        eventually(lambda: self.get(run)["state"] not in unfinished, interval=1)
-        eventually(lambda: not unfinished & {task["state"] for task in self.tasks(run).values()})
+        eventually(lambda: self.get(run)["state"] not in unfinished, interval=2)
+        eventually(lambda: not unfinished & {task["state"] for task in self.tasks(run).values()}, interval=2)
         return self.get(run)["state"]
 
     def tasks(self, run):

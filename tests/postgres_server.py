@@ -33,10 +33,10 @@ class Postgres:
             connection.execute(statement)
 
     @contextmanager
-    def empty_database(self):
+    def empty_database(self, like="template1"):
         """Give its URL. As in production, Tryout's role owns it and is no superuser."""
         name = f"registry_{secrets.token_hex(6)}"
-        self.administer(f"CREATE DATABASE {name} OWNER tryout")
+        self.administer(f"CREATE DATABASE {name} OWNER tryout TEMPLATE {like}")
         try:
             yield self.url(name)
         finally:

@@ -1,6 +1,9 @@
+import secrets
+import shutil
 from functools import partial
 
 import pytest
+from sqlalchemy import update
 
 from tests.known_server import running_known_server
 from tests.registries import deploy_in
@@ -8,6 +11,7 @@ from tryout.clients.airflow_api import new_run
 from tryout.domain.submission import Submission
 from tryout.registry import submissions
 from tryout.registry.database import Registry
+from tryout.registry.tables import InstallationRow
 
 
 @pytest.fixture(autouse=True)
@@ -23,16 +27,40 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("database", ["sqlite"] if copies_the_file else ["sqlite", postgresql])
 
 
+@pytest.fixture(scope="session")
+def migrated_sqlite(tmp_path_factory):
+    file = tmp_path_factory.mktemp("migrated") / "registry.db"
+    Registry(f"sqlite:///{file}")
+    return file
+
+
+@pytest.fixture(scope="session")
+def migrated_postgresql(postgres):
+    with postgres.empty_database() as url:
+        Registry(url)
+        yield url.rpartition("/")[2]
+
+
 @pytest.fixture
 def registry_url(request, database, tmp_path):
+    """Of an empty database. For `registry` it is a copy of a migrated one, which is quicker."""
+    migrated = "registry" in request.fixturenames and request.getfixturevalue(f"migrated_{database}")
     if database == "postgresql":
-        return request.getfixturevalue("postgres_url")
-    return f"sqlite:///{tmp_path}/registry.db"
+        with request.getfixturevalue("postgres").empty_database(like=migrated or "template1") as url:
+            yield url
+    else:
+        if migrated:
+            shutil.copyfile(migrated, tmp_path / "registry.db")
+        yield f"sqlite:///{tmp_path}/registry.db"
 
 
 @pytest.fixture
 def registry(registry_url):
-    return Registry(registry_url)
+    registry = Registry(registry_url)
+    registry.installation = secrets.token_hex(6)  # copies would share their folders in the tests' one bucket
+    with registry.writing() as session:
+        session.execute(update(InstallationRow).values(id=registry.installation))
+    return registry
 
 
 @pytest.fixture
