@@ -42,7 +42,7 @@ def test_stored_manifests_open_in_other_releases():
     assert manifest.files == [FileEntry("model.safetensors", 7, "cd")]
     assert manifest.fidelity == Fidelity(0.25, 0.5, None, 512, "01")
     later = json.loads(FORMAT_1)
-    later["signature"] = later["files"][0]["crc"] = later["fidelity"]["perplexity"] = 1
+    later["signature"] = later["files"][0]["crc"] = later["fidelity"]["entropy"] = 1
     assert Manifest.from_json(json.dumps(later)) == manifest
 
 
