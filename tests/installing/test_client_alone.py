@@ -49,6 +49,13 @@ def test_it_checks_a_model_and_stresses_a_server(client, tmp_path):
     assert (report["requests"], report["failed"]) == (2, 0)
 
 
+def test_it_scores_a_server_on_the_built_in_suite(client):
+    with running_known_server() as server:
+        server.answer = lambda _: "Paris"
+        (result,) = succeed(client / "tryout", "eval", "basics", "m", "--url", server.url, "--json").json
+    assert (result["passed"], result["items"]) == (1, 40)
+
+
 def test_a_command_that_needs_more_names_the_extra(client, tmp_path):
     result = run(client / "tryout", "up", env={"TRYOUT_HOME": str(tmp_path)})
     assert (result.returncode, "with the extra `all`" in result.stderr) == (1, True)
