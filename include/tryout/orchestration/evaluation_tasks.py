@@ -8,6 +8,7 @@ from tryout.measuring import runs as measuring
 from tryout.measuring.evaluation import run as evaluation
 from tryout.orchestration import runs
 from tryout.orchestration.connections import connect
+from tryout.orchestration.judging_tasks import start_judging
 from tryout.orchestration.starting import start_run
 from tryout.registry import evaluation_requests, evaluations
 
@@ -26,9 +27,10 @@ def evaluate() -> str:
 
 @task(trigger_rule=TriggerRule.ALL_DONE)
 def conclude_evaluation() -> None:
-    """If the run broke off, say why on each evaluation that it leaves, and fail it."""
+    """If the run broke off, say why on each evaluation that it leaves, and fail it. Start any judging."""
     services = connect()
     try:
         measuring.conclude(services, runs.current_measurement(services))
     finally:
         evaluations.settle(services.registry)
+        start_judging(services)
