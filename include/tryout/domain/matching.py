@@ -37,8 +37,11 @@ _ACCENTS = re.compile("(?<=[a-z])[\u0300-\u036f]+")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _DECIMAL = re.compile(r"-?\d*\.?\d+(e[-+]?\d+)?")
 _TRUTHS = {"yes": True, "true": True, "no": False, "false": False}
+_NO_THING = re.compile(r"\bno[ -](?!(?:because|since|as|but|it|i|the|that|they|you)\b)(?=[a-z])")  # "no idea"
 
-_FINAL = re.compile(r"\banswer(?: is|\W{0,3}:)|\\boxed\b|####(?= -?\d)", re.IGNORECASE)
+_FINAL = re.compile(
+    r"\banswer is|(?<!find the )(?<!get the )\banswer\W{0,3}:|\\boxed\b|####(?= -?\d)", re.IGNORECASE
+)
 # "A dog" and "I think" are words, but "A is right" names a choice.
 _LETTER = r"(?![AI] (?!is\b|because\b|and\b|or\b)[a-z]|I')([A-Z])(?![A-Za-z0-9])"
 _LETTERS = re.compile(rf"(?<![A-Za-z0-9'°]){_LETTER}")
@@ -59,7 +62,8 @@ def holds(reply: str, answer: str) -> bool:
     if not words:
         return wanted in folded
     if len(words) == 1 and words[0] in _TRUTHS:  # "Yes, no doubt" is not no
-        return next((_TRUTHS[word] for word in found if word in _TRUTHS), None) == _TRUTHS[words[0]]
+        said = _words(_NO_THING.sub("", folded))
+        return next((_TRUTHS[word] for word in said if word in _TRUTHS), None) == _TRUTHS[words[0]]
     return f" {' '.join(words)} " in f" {' '.join(found)} "
 
 
@@ -67,7 +71,7 @@ def _folded(text: str) -> str:
     if not text.isascii():
         text = _FRACTION.sub(r" \g<0>", _POWER.sub(r"^\g<0>", text))  # or 10² would become 102
         text = unicodedata.normalize("NFKC", text).translate(_SPELLINGS)
-    return _DEBT.sub("-", text.casefold())
+    return _DEBT.sub("-", text.casefold().replace("{,}", ","))  # LaTeX writes 1{,}000
 
 
 def _words(folded: str) -> list[str]:

@@ -54,11 +54,16 @@ def sorts(right, wrong, **cells):
         ("กรุงเทพ", ["คือกรุงเทพครับ"], ["เชียงใหม่"]),
         ("भारत", ["यह भारत है।"], ["भारती", "भरत"]),
         ("C", ["Vitamin C."], ["C++", "C#"]),
+        ("B", ["b", "The answer is B, not C."], ["The answer is C, not B.", "A, B, C or D"]),
         ("can", ["You can."], ["You can\u2019t."]),
         ("x > 3", ["x>3"], ["x < 3"]),
         ("?", ["It is ?"], ["It is !"]),
         ("A", ["A", "The answer is A."], ["B is a fruit.", "A good guess is B."]),
-        ("no", ["No, though some say yes.", "False"], ["Yes, no doubt.", "I know nothing."]),
+        (
+            "no",
+            ["No, though some say yes.", "No it is not", "It is no because", "False"],
+            ["Yes, no doubt.", "I know nothing.", "I have no idea."],
+        ),
         (False, ["false", "No."], ["True"]),
         (["grey", "gray"], ["Gray.", "Grey."], ["Green."]),
     ],
@@ -86,6 +91,9 @@ def test_a_number_is_the_replys_final_one():
     ]
     sorts(right, ["3.16", "3.14 or 4", "pi", "-3.14", "1/0"], expected=3.14, tolerance=0.01)
     sorts(["1,020", "9.8e2"], ["1,021"], expected=1000, tolerance="2%")
+    sorts(
+        [r"\boxed{1{,}000}", "To find the answer: 5 + 5 = 10\nthen 1000"], [], expected=1000, scorer="number"
+    )
     sorts([str(10**30)], [str(10**30 + 1)], expected=10**30, scorer="number")
 
 
@@ -117,6 +125,26 @@ def test_json_fits_a_schema_or_equals_a_value():
     sorts(right, ['{"age": "3"}', "{'age': 3}", '{"age": 3, "x": NaN}', "[" * 5000, ""], schema=PERSON)
     sorts(['{ "name" : "Ada" }'], ['{"name": "Bo"}', "{}"], expected={"name": "Ada"})
     sorts(["[1]"], ["one"], scorer="json")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"city": "Oslo", "format": "celsius"},
+        {"minimum": 3},
+        {"type": "refund"},
+        {"to": "a", "items": ["x"]},
+        {},
+    ],
+)
+def test_a_value_with_a_keyword_among_its_keys_is_no_schema(value):
+    sorts([json.dumps(value)], ["42", '{"a": 1}'], expected=value)
+
+
+def test_an_expected_schema_is_one():
+    sorts(['{"age": 3}'], ["{}"], expected=PERSON)
+    with pytest.raises(RefusedError, match="faulty schema"):
+        items_of(expected={"type": "objekt"}, scorer="json")
 
 
 def test_a_schemas_reference_is_never_fetched():

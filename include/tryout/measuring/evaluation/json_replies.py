@@ -1,6 +1,7 @@
 """Whether a reply is JSON that fits a schema. A `$ref` is never fetched."""
 
 import json
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NoReturn
 
@@ -12,13 +13,52 @@ from referencing.jsonschema import DRAFT202012
 
 _LONGEST_SCHEMA = 50_000
 _FENCE = "```"
+_SHAPES = {
+    "type",
+    "properties",
+    "required",
+    "items",
+    "enum",
+    "const",
+    "anyOf",
+    "oneOf",
+    "allOf",
+    "not",
+    "$ref",
+}
+_KEYWORDS = {
+    *Draft202012Validator.VALIDATORS,
+    *(
+        "$id",
+        "$defs",
+        "$comment",
+        "definitions",
+        "title",
+        "description",
+        "default",
+        "examples",
+        "then",
+        "else",
+    ),
+}
 
 
-def as_schema(expected: Any) -> Any:
-    """Read as a schema, `{"name": "Ada"}` would pass every reply, so it is taken for the value itself."""
-    keywords = {"$schema", *Draft202012Validator.VALIDATORS}
-    is_schema = isinstance(expected, dict) and (not expected or not keywords.isdisjoint(expected))
-    return expected if is_schema else {"const": expected}
+def as_schema(expected: Any, *, is_asked_for: bool) -> Any:
+    """An expected object is the value itself, unless it is plainly a schema.
+
+    Read as a schema, `{"city": "Oslo", "format": "celsius"}` would pass every reply.
+    """
+    if not isinstance(expected, dict):
+        return {"const": expected}
+    if "$schema" in expected or (expected.get("type") == "object" and "properties" in expected):
+        return expected
+    if expected.keys() <= _KEYWORDS and not _SHAPES.isdisjoint(expected):
+        # {"type": "refund"} is a value, but a faulty schema where the item names the scorer `json`.
+        with suppress(ValueError):
+            if not is_asked_for:
+                check_schema(json.dumps(expected))
+            return expected
+    return {"const": expected}
 
 
 def fits_schema(reply: str, schema: str) -> bool:

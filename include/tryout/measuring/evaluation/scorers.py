@@ -13,6 +13,7 @@ from tryout.domain.suites import Item
 from tryout.measuring.evaluation.json_replies import check_schema, fits_schema
 
 _LONGEST_PATTERN = 1000
+_USUAL_CHOICES = set("ABCDEFGHIJ")
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,8 @@ class Scorer:
 
 
 def _match(reply: str, expected: str, item: Item) -> bool:
-    if expected in ("A", "I"):  # as words, they are in most sentences
-        return _choice(reply, expected, item)
+    if expected in _USUAL_CHOICES and not _choice(reply, expected, item):  # "C, not B" holds B
+        return False
     return holds(reply, expected)
 
 

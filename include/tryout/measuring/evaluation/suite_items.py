@@ -93,7 +93,9 @@ def item_of(cells: Cells, turns: list[Message], default_scorer: str | None) -> I
     cell = cells.get(own_column, cells.get("expected"))
     if scorer == "json":
         value = {} if cell is None else written_out(cell)
-        expected = [json.dumps(value if "schema" in cells else as_schema(value), sort_keys=True)]
+        if cell is not None and "schema" not in cells:
+            value = as_schema(value, is_asked_for="scorer" in cells or default_scorer == "json")
+        expected = [json.dumps(value, sort_keys=True)]
     else:
         answers = [one for one in (cell if isinstance(cell, list) else [cell]) if not is_blank(one)]
         expected = list(dict.fromkeys(_answer(text_of(one, "answer"), scorer, choices) for one in answers))

@@ -33,6 +33,8 @@ def item_notes(items: Sequence[Item]) -> list[str]:
     open_ended, notes = scorers.pop(None, 0), []
     if scorers:
         notes.append(f"Scorers: {', '.join(f'{name} for {n:,}' for name, n in scorers.most_common())}.")
+    if values := sum(item.scorer == "json" and item.expected[0].startswith('{"const"') for item in items):
+        notes.append(f"The JSON is a value to equal, and not a schema, in {counted(values)}.")
     if open_ended:
         notes.append(f"Open-ended, and so in no score: {counted(open_ended)}.")
     if long := sum(item.scorer == "match" and min(map(len, item.expected)) > SHORT_ANSWER for item in items):
