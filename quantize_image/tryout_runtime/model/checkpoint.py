@@ -26,7 +26,8 @@ class Checkpoint:
         round_to_half: bool,
         slots: AdapterSlots | None = None,
     ) -> None:
-        self.round_to_half, self.slots = round_to_half, slots
+        self.round_to_half = round_to_half
+        self.slots = slots
         self.schemes = Schemes(quantization)
         self.unread: dict[str, Any] = {}  # tensor name -> its open shard
         for path in shard_paths(folder):
