@@ -1,7 +1,9 @@
 """Which submission becomes an adapter's base, and what the two then owe each other."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -16,7 +18,7 @@ from tryout.domain.names import Attempt
 from tryout.domain.record import SharedBase
 from tryout.domain.sizing import GIB, Footprint
 from tryout.domain.submission import Submission
-from tryout.domain.usage import Counts
+from tryout.domain.usage import Counts, EngineReading
 from tryout.registry import aliases, attempts, submissions, teardowns, usage
 from tryout.registry.records import get_record, list_records
 from tryout.services import Job
@@ -148,6 +150,7 @@ def test_a_model_deployed_without_adapters_in_mind_restarts_once(registry, pipel
     "rely_on",
     [
         lambda registry, name: usage.note_requests(registry, {name: Counts(requests=1)}),
+        lambda registry, name: setattr(registry, "limits", replace(registry.limits, always_awake=(name,))),
         lambda registry, name: submissions.pin(registry, name, "admin"),
         lambda registry, name: aliases.promote(
             registry, "prod", Promotion(submission_id=name, force=True), "me", ()
@@ -158,6 +161,22 @@ def test_one_that_somebody_relies_on_is_never_restarted(registry, pipeline, rely
     rely_on(registry, plain := finish(registry, pipeline.enter("t/base", BASE)))
     assert pipeline.find_base(pipeline.adapter()) == "t-base_v2"
     assert (pipeline.record(plain).status, pipeline.record(plain).takes_adapters) == ("deployed", False)
+
+
+def test_nor_is_another_owners(registry, pipeline):
+    theirs = submissions.create(registry, Submission(model_repo="t/base"), new_run("d", "other"))
+    attempts.save(registry, theirs, "model", BASE)
+    finish(registry, theirs)
+    assert pipeline.find_base(pipeline.adapter()) == "t-base_v2"
+
+
+@pytest.mark.parametrize(("counts", "base"), [((7, 7), "t-base_v1"), ((7, 8), "t-base_v2")])
+def test_nor_one_whose_engine_counts_callers(registry, pipeline, monkeypatch, counts, base):
+    readings = [EngineReading(Counts(requests=count), in_flight=False) for count in counts]
+    monkeypatch.setattr(bases, "read_engine", AsyncMock(side_effect=readings))
+    monkeypatch.setattr(bases, "_WATCH_SECONDS", 0)
+    finish(registry, pipeline.enter("t/base", BASE))
+    assert pipeline.find_base(pipeline.adapter()) == base
 
 
 def test_a_pending_model_is_taken_until_its_service_is_applied(registry, pipeline):

@@ -1,6 +1,6 @@
 """Tie an adapter to its base: one that serves, one that can be brought to, or else a new one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import IntEnum, auto
@@ -17,15 +17,16 @@ from tryout.domain.lifecycle import (
     Status,
     is_redeployable,
 )
+from tryout.domain.measurement import State
 from tryout.domain.names import Attempt
 from tryout.domain.record import ModelFacts
 from tryout.domain.submission import Submission
 from tryout.registry.database import Registry
+from tryout.registry.evaluation_rows import needing_gpus
 from tryout.registry.rows import dependants, pending_row, set_asleep
 from tryout.registry.submission_log import add_line
 from tryout.registry.submissions import enter_submission, open_attempt
-from tryout.registry.tables import NeedRow, SubmissionRow, now
-from tryout.registry.usage import last_uses
+from tryout.registry.tables import LastUseRow, NeedRow, SubmissionRow, now
 
 _UNUSED_FOR = timedelta(minutes=5)  # before a model may be restarted to take adapters
 
@@ -37,6 +38,8 @@ class Wanted:
     submission: Submission
     facts: ModelFacts
     has_room: Callable[[ModelFacts], bool]  # for adapters, on the GPUs that such a model has without any
+    owner: str
+    busy: Collection[str] = ()  # models whose engines are seen to have callers
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,9 @@ def attach(registry: Registry, attempt: Attempt, wanted: Wanted, new_run: Callab
     """
     with registry.writing() as session:
         row = pending_row(session, attempt)
-        ways = {base: way for base in _equals(session, wanted) if (way := _way(session, base, wanted))}
+        ways = {
+            base: way for base in _equals(session, wanted) if (way := _way(session, registry, base, wanted))
+        }
         if ways:
             base = min(ways, key=lambda base: (base.id != row.base_id, ways[base], base.created_at))
             if ways[base] is _Way.BY_RESTART:
@@ -81,6 +86,23 @@ def attach(registry: Registry, attempt: Attempt, wanted: Wanted, new_run: Callab
             row.base_id = base.id
             add_line(session, row, Stage.QUEUE, f"It shares the GPUs of its base, {base.id}.")
         return Attempt(registry.installation, base.id, base.attempt)
+
+
+def quiet_unless_called(registry: Registry, wanted: Wanted) -> dict[str, str]:
+    """The addresses of those that `attach` might restart, and that Tryout itself is not measuring."""
+    with registry.reading() as session:
+        found = [
+            base
+            for base in _equals(session, wanted)
+            if _way(session, registry, base, wanted) is _Way.BY_RESTART
+        ]
+        evaluated = needing_gpus(session, [base.id for base in found])
+        return {
+            base.id: base.service_url
+            for base in found
+            if base.service_url and base.id not in evaluated
+            if all(run.state != State.RUNNING for run in base.measurements)
+        }
 
 
 def base_of(registry: Registry, submission_id: str) -> Base | None:
@@ -117,14 +139,15 @@ def _suits(base: SubmissionRow, wanted: Wanted) -> bool:
     )
 
 
-def _way(session: Session, base: SubmissionRow, wanted: Wanted) -> _Way | None:
+def _way(session: Session, registry: Registry, base: SubmissionRow, wanted: Wanted) -> _Way | None:
     facts = ModelFacts.model_validate(base.model) if base.model else wanted.facts
     if not (base.takes_adapters or wanted.has_room(facts)):
         return None
     if base.status == Status.DEPLOYED:
         if base.takes_adapters:
             return _Way.SERVES
-        return None if _is_relied_on(session, base) else _Way.BY_RESTART
+        is_free = base.id not in wanted.busy and _may_restart(session, registry, base, wanted.owner)
+        return _Way.BY_RESTART if is_free else None
     if base.status == Status.PENDING:
         is_applied = any((seen.attempt, seen.stage) == (base.attempt, Stage.DEPLOY) for seen in base.stages)
         return _Way.IS_COMING if base.takes_adapters or not is_applied else None
@@ -135,7 +158,11 @@ def _way(session: Session, base: SubmissionRow, wanted: Wanted) -> _Way | None:
     return _Way.BY_REDEPLOYMENT if is_at_hand else None
 
 
-def _is_relied_on(session: Session, base: SubmissionRow) -> bool:
-    use = last_uses(session, [base.id]).get(base.id)
-    is_in_use = use is not None and use.at > now() - _UNUSED_FOR
-    return bool(is_in_use or base.aliases or base.pinned_by or base.id in dependants(session))
+def _may_restart(session: Session, registry: Registry, base: SubmissionRow, owner: str) -> bool:
+    """Its own measurements do not stand in the way, since the new deployment takes them up again."""
+    use = session.get(LastUseRow, base.id)
+    is_asked = use is not None and use.requested_at is not None and use.requested_at > now() - _UNUSED_FOR
+    is_kept = (
+        base.aliases or base.pinned_by or base.id in (*registry.limits.always_awake, *dependants(session))
+    )
+    return base.owner == owner and not (is_asked or is_kept)

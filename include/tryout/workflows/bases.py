@@ -1,11 +1,14 @@
 """Get an adapter its base, and wait until that serves."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from tryout.checks.intake import base_facts, gpus_needed, gpus_needed_by_base
 from tryout.clients.airflow_api import new_run
+from tryout.clients.engine_metrics import read_engine
+from tryout.clients.inference import new_http
 from tryout.domain.errors import ModelError, PermanentError, RefusedError
 from tryout.domain.lifecycle import SUBMIT_DAG, Run, Status
 from tryout.domain.record import ModelFacts, Record
@@ -18,13 +21,17 @@ from tryout.settings import Settings
 StartRun = Callable[[Run, dict[str, object]], None]
 
 _OUR_RUNS = "base__"
+_WATCH_SECONDS = 5
 
 
 def find_base(job: Job, start_run: StartRun) -> str:
     """Give its id. Every adapter starts the run that one of them opened, which may have been killed since."""
     registry, record = job.services.registry, job.record
     submission = _base_submission(record)
-    wanted = bases.Wanted(submission, base_facts(record.facts), partial(_has_room, job.services.settings))
+    has_room = partial(_has_room, job.services.settings)
+    wanted = bases.Wanted(submission, base_facts(record.facts), has_room, record.developer_uid)
+    plain = bases.quiet_unless_called(registry, wanted)
+    wanted = replace(wanted, busy=[name for name, url in plain.items() if asyncio.run(_has_callers(url))])
     attempt = bases.attach(registry, job.attempt, wanted, partial(_new_run, record.developer_uid))
     run, base = attempts.run_of(registry, attempt), get_record(registry, attempt.submission_id)
     if run.run_id.startswith(_OUR_RUNS) and base.status == Status.PENDING:
@@ -86,6 +93,16 @@ def _base_submission(record: Record) -> Submission:
             "hosting": "dedicated",
         }
     )
+
+
+async def _has_callers(url: str) -> bool:
+    """Those that use `service_url` show only in the engine's own counters."""
+    async with new_http() as http:
+        if (before := await read_engine(http, url, _WATCH_SECONDS)) is None:
+            return False
+        await asyncio.sleep(0 if before.in_flight else _WATCH_SECONDS)
+        after = await read_engine(http, url, _WATCH_SECONDS) or before
+    return before.in_flight or after.in_flight or after.counts != before.counts
 
 
 def _has_room(settings: Settings, facts: ModelFacts) -> bool:
