@@ -46,7 +46,7 @@ def test_a_judge_counts_as_far_as_people_bear_it_out(name):
     for _ in range(20):
         truth = chance.normal(0, 0.8, MODELS)
         wins = drawn(chance, truth, 500).wins
-        ratings, _ = combine(wins, judged(drawn(chance, view(chance, truth), 10_000, first)))
+        ratings, _ = combine(wins, judged(drawn(chance, view(chance, truth), 4000, first)))
         alone.append(misses(fit(wins), truth))
         together.append(misses(ratings, truth))
         covered.append(np.abs(together[-1]) <= ratings.margin)

@@ -2,6 +2,8 @@
 
 import json
 import random
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from itertools import count
 from types import SimpleNamespace
@@ -16,7 +18,7 @@ from tryout.clients.airflow_api import new_run
 from tryout.domain.errors import ConflictError, PermanentError, RefusedError, SupersededError, TransientError
 from tryout.domain.judging import JUDGE_DAG, JudgingOptions
 from tryout.domain.leaderboard import View, as_csv
-from tryout.domain.lifecycle import RunState
+from tryout.domain.lifecycle import RunState, Status
 from tryout.domain.replies import Message
 from tryout.domain.submission import Blend, Function, Submission
 from tryout.measuring.judging import plans
@@ -25,6 +27,8 @@ from tryout.measuring.judging.run import judge_suite
 from tryout.registry import attempts, judgings, submissions
 from tryout.registry.database import Registry
 from tryout.registry.preferences import preferences_of
+from tryout.registry.records import get_record
+from tryout.registry.rows import set_asleep, submission_row
 from tryout.settings import Settings
 from tryout.workflows.ranking import current_leaderboard
 from tryout.workflows.retire import retire
@@ -80,8 +84,18 @@ class Team:
         return [json.dumps(body["messages"]) for body in self.server.requests]
 
 
+@pytest.fixture(scope="module")
+def empty_registry(tmp_path_factory):
+    file = tmp_path_factory.mktemp("migrated") / "registry.db"
+    Registry(f"sqlite:///{file}")
+    return file
+
+
 @pytest.fixture
-def team(tmp_path, known_server):
+def team(empty_registry, tmp_path, known_server):
+    """On a copy, since migrating anew would cost as much as the test."""
+    with closing(sqlite3.connect(empty_registry)) as empty:
+        empty.execute("VACUUM INTO ?", [str(tmp_path / "registry.db")])
     return Team(Registry(f"sqlite:///{tmp_path}/registry.db"), known_server)
 
 
@@ -134,16 +148,16 @@ def test_the_budget_holds_and_nothing_is_paid_for_twice(team):
 
 def test_a_run_that_breaks_off_carries_on_and_a_finished_one_does_nothing(team, monkeypatch):
     team.model("a", 1), team.model("b")
-    run, keep = new_run(JUDGE_DAG, "author"), judgings.keep_verdict
+    run, keep = new_run(JUDGE_DAG, "author"), judgings.keep_verdicts
 
     def keep_and_die(*arguments):
         keep(*arguments)
         raise OSError("killed")
 
-    monkeypatch.setattr(judgings, "keep_verdict", keep_and_die)
+    monkeypatch.setattr(judgings, "keep_verdicts", keep_and_die)
     with pytest.raises(TransientError, match="killed"):
         team.judged(run, calls=40)
-    monkeypatch.setattr(judgings, "keep_verdict", keep)
+    monkeypatch.setattr(judgings, "keep_verdicts", keep)
     assert 0 < len(team.asked) < 40
     found = team.judged(run, calls=40)
     assert (found.calls, found.report.votes, found.error) == (40, 20, None)
@@ -165,13 +179,14 @@ def test_a_later_run_takes_over_and_keeps_what_the_earlier_one_paid_for(team):
 
 def test_identical_replies_tie_with_no_call_and_cut_off_ones_are_not_judged(team):
     team.model("a", texts=["1 same"] * PROMPTS)
-    second = team.model("b", texts=["1 same\n"] * (PROMPTS - 4) + [None] * 4)
-    silent = team.model("c", texts=[None] * PROMPTS)
+    second = team.model("b", texts=["1 same\n"] * (PROMPTS - 2) + [None] * 2)
+    silent = team.model("c", texts=["9 its best"] * 3 + [None] * (PROMPTS - 3))
     report = team.judged().report
-    assert (team.asked, report.votes, report.identical) == ([], 20, 20)
-    assert [(one.standing, one.unanswered) for one in report.ranking] == [("best", 0), ("close", 4)]
+    assert (team.asked, report.votes, report.identical) == ([], 22, 22)
+    assert [(one.standing, one.unanswered) for one in report.ranking] == [("best", 0), ("close", 2)]
     assert report.ranking[1].submission_id == second
-    assert "cut off" in report.left_out[silent]
+    assert report.left_out == {silent: "21 of its 24 replies failed or were cut off"}
+    assert team.board()[silent].judge_rating is None
 
 
 def test_a_judge_that_always_takes_the_first_ranks_nobody_above_another(team):
@@ -234,6 +249,10 @@ def test_a_judge_does_not_judge_its_own_weights_nor_what_it_cannot_read_whole(te
     assert set(report.left_out) == {judge, again, quantized, blend}
     assert (report.votes, report.no_verdict) == (PROMPTS - 1, 1)
     assert team.board()[other].judge is None  # it is not the judge of the settings
+    assert team.judged(judge=judge).calls == 0
+    roomier = team.deploy(Submission(model_repo="t/m"), team.server.url, artifact_key="j", commit="c")
+    found = team.judged(judge=roomier)
+    assert (found.calls, found.report.votes, found.report.no_verdict) == (2, PROMPTS, 0)
 
 
 def test_peoples_votes_show_how_far_it_agrees_and_outweigh_it(team):
@@ -257,6 +276,19 @@ def test_retirement_counts_its_votes_only_if_a_setting_says_so(team):
     policy = {"retire_top_k": 2, "retire_min_battles": 40, "quality_judge": team.judge}
     assert retire(team.registry, Settings(**policy), "admin", dry_run=False) == []
     assert retire(team.registry, Settings(**policy, retire_by_judge=True), "admin", dry_run=False) == [worst]
+
+
+def test_sleepers_are_judged_and_keep_their_places_and_only_the_judge_is_woken(team):
+    judge, sleeper = team.deploy(Submission(model_repo="t/judge")), team.model("a", 1)
+    team.model("b")
+    with team.registry.writing() as session:
+        for name in (judge, sleeper):
+            set_asleep(submission_row(session, name), True, "airflow", "Idle.")
+    assert sleeper in standings(team.judged(calls=8))
+    rows = current_leaderboard(team.registry, View(status=Status.DEPLOYED))
+    assert {row.submission_id for row in rows if row.status_in_words == "asleep"} == {judge, sleeper}
+    assert plans.wake_judge(team.directory, JudgingOptions(judge=judge), "author") is False
+    assert [get_record(team.registry, name).waking for name in (judge, sleeper)] == [True, False]
 
 
 def test_a_run_is_started_only_for_work_that_none_has_done_or_will(team):
@@ -318,3 +350,5 @@ ANSWERS = {
 def test_a_verdict_is_read_only_where_it_is_plain():
     for choice, answers in ANSWERS.items():
         assert {answer: choice_in(answer) for answer in answers} == dict.fromkeys(answers, choice)
+    cut_off = ["**B**\nIt is", "Reply A is better organised, but", "Reply A\nIt is", "A"]
+    assert [choice_in(answer, is_cut_off=True) for answer in cut_off] == ["second", "none", "none", "none"]

@@ -125,7 +125,7 @@ class JudgeFit:
         The test is of the likelihood ratio. A distance over its error would not tell 30 wins to none from
         chance, since that error grows faster than the distance. It is for a fit with no effect.
         """
-        seen: Flags = (self._wins + self._wins.T).any(1)
+        seen: Flags = (self._wins + self._wins.T).sum(1) > 0
         best = int(np.where(seen, self.strengths, -np.inf).argmax())
         plain, by_prompt = self._variances_from(np.eye(len(seen))[best])
         bar = self._quantile(1 - 0.05 / max(seen.sum() - 1, 2)) ** 2 * np.maximum(by_prompt / plain, 1)

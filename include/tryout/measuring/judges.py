@@ -15,8 +15,8 @@ from tryout.domain.errors import (
 )
 from tryout.domain.lifecycle import Status
 from tryout.domain.record import ModelFacts, Record
-from tryout.domain.replies import Message
-from tryout.domain.reply_targets import ReplyTarget
+from tryout.domain.replies import Message, Reply
+from tryout.domain.reply_targets import ModelTarget, ReplyTarget
 from tryout.domain.thinking import OutOfTokensError, is_all_thinking, no_answer
 from tryout.hosting.kinds import reply_target
 from tryout.registry import wakes
@@ -43,6 +43,13 @@ class ModelJudge:
     target: ReplyTarget
     timeout: float
 
+    @property
+    def limits(self) -> object:
+        """What it can read and write. A resubmission may have more room with the same key."""
+        if isinstance(target := self.target, ModelTarget):
+            return target.context, target.input_limit, target.output_tokens
+        return self.submission_id
+
     def is_judging_itself(self, registry: Registry, record: Record) -> bool:
         """Also true of its weights under another id or quantization, and of a blend that holds them."""
         return not self.weights.isdisjoint(weights_of(registry, record))
@@ -50,11 +57,11 @@ class ModelJudge:
     async def ask(self, http: Http, messages: Sequence[Message], max_tokens: int = 16) -> str:
         """Its greedy answer, or an InferenceError. Only a judge that thinks gets room for that."""
         try:
-            return await self.answer(http, messages, max_tokens)
+            return (await self.answer(http, messages, max_tokens)).text
         except OutOfTokensError:
-            return await self.answer(http, messages, max_tokens + THINKING_TOKENS)
+            return (await self.answer(http, messages, max_tokens + THINKING_TOKENS)).text
 
-    async def answer(self, http: Http, messages: Sequence[Message], max_tokens: int) -> str:
+    async def answer(self, http: Http, messages: Sequence[Message], max_tokens: int) -> Reply:
         """The same in one call, whatever becomes of it."""
         # As an app would ask. A battle's way cuts a prompt to the rated length without a word.
         call = Call("chat", {"temperature": 0}, max_tokens, "max_tokens", False, {}, **chat_prompt(messages))
@@ -70,7 +77,7 @@ class ModelJudge:
             raise TooLongError(f"the text is longer than {self.submission_id} can read")
         if is_all_thinking(reply := (await replies_in(http, self.target, call, answer))[0]):
             raise no_answer(reply)
-        return reply.text
+        return reply
 
 
 def named_judge(directory: Directory, name: str | None = None) -> ModelJudge:

@@ -1,5 +1,6 @@
 """Judging runs: what each has paid for, and its report. Only a judge's latest may go on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sqlalchemy import func, select
@@ -48,13 +49,13 @@ def begin(registry: Registry, run: Run, order: Order) -> Turn:
         return Turn(row.id, number, row.budget - row.calls)
 
 
-def keep_verdict(registry: Registry, turn: Turn, key: str, choice: Choice) -> None:
-    """It has been paid for, so it is kept even if a later try has taken over."""
+def keep_verdicts(registry: Registry, turn: Turn, choices: Mapping[str, Choice]) -> None:
+    """They have been paid for, so they are kept even if a later try has taken over."""
     with registry.writing() as session:
         row = session.get_one(JudgingRow, turn.id)
-        row.calls += 1
-        if session.get(JudgeVerdictRow, key) is None:
-            session.add(JudgeVerdictRow(key=key, choice=choice))
+        row.calls += len(choices)
+        kept = set(session.scalars(select(JudgeVerdictRow.key).where(JudgeVerdictRow.key.in_(choices))))
+        session.add_all(JudgeVerdictRow(key=key, choice=choices[key]) for key in choices.keys() - kept)
         latest = session.scalar(select(func.max(JudgingRow.turn)).filter_by(judge_key=row.judge_key))
     if latest != turn.number:
         raise SupersededError("A later run asks this judge now. Its verdicts so far are kept.")

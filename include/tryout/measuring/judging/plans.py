@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from tryout.domain.errors import ConflictError, NotFoundError, RefusedError
+from tryout.domain.evaluation import MOST_UNSCORED
 from tryout.domain.evaluation_records import StoredSuite
 from tryout.domain.judging import (
     MOST_CALLS,
@@ -57,10 +58,13 @@ def plan_for(directory: Directory, suite_name: str, options: JudgingOptions) -> 
     for name, writer in writers.items():
         if not own.isdisjoint(weights_of(registry, get_record(registry, name))):
             left_out[name] = "a judge does not judge its own weights"
-        elif found := open_replies.answered(registry, writer, list(prompts)):
-            answered[name] = found
+            continue
+        found = open_replies.answered(registry, writer, list(prompts))
+        # Its few whole replies may well be its best ones.
+        if (missing := len(prompts) - len(found)) > MOST_UNSCORED * len(prompts):
+            left_out[name] = f"{missing:,} of its {len(prompts):,} replies failed or were cut off"
         else:
-            left_out[name] = "each of its replies failed or was cut off"
+            answered[name] = found
     if len(answered) < 2:
         why = "".join(f" {name} is left out: {reason}." for name, reason in left_out.items())
         raise ConflictError(
@@ -71,7 +75,9 @@ def plan_for(directory: Directory, suite_name: str, options: JudgingOptions) -> 
     if budget is None:
         allowed = directory.settings.quality_judge_calls * len(answered)
         budget = min(max(allowed - judgings.calls_made(registry, suite.version, key), 0), MOST_CALLS)
-    inputs = _digest([key, suite.version, left_out, {name: len(found) for name, found in answered.items()}])
+    inputs = _digest(
+        [judge.submission_id, suite.version, left_out, {name: len(found) for name, found in answered.items()}]
+    )
     order = Order(suite.name, suite.version, judge.submission_id, key, inputs, budget)
     return Plan(order, prompts, {name: writers[name] for name in answered}, answered, left_out)
 

@@ -24,6 +24,7 @@ _WORD = r"(?:(?:reply|response) |(?:it is |it's )?a (?=tie))?(?P<word>a|b|tie)"
 # What follows tells the letter from the article, and a verdict from a heading such as "Reply A: ...".
 _END = r"(?:$|[.!](?!\w)| is (?:the |clearly |slightly )?(?:better|best)\b)"
 _VERDICT = re.compile(rf"^{_MARKS}(?:{_LEAD}{_MARKS})?{_WORD}{_MARKS}{_END}", re.IGNORECASE | re.MULTILINE)
+_BARE = re.compile(rf"{_MARKS}(?:{_LEAD}{_MARKS})?(?:a|b|tie){_MARKS}\.?\n", re.IGNORECASE)
 
 
 def question_about(prompt: Sequence[Message], first: str, second: str) -> list[Message]:
@@ -40,8 +41,11 @@ def question_about(prompt: Sequence[Message], first: str, second: str) -> list[M
     ]
 
 
-def choice_in(answer: str) -> Choice:
+def choice_in(answer: str, is_cut_off: bool = False) -> Choice:
     """The verdict must open a line. A judge that only quotes one, or gives two, has not decided."""
-    lines = "\n".join(line.strip()[:200] for line in answer.splitlines())
+    lines = "\n".join(line.strip()[:200] for line in answer.strip().splitlines())
+    # Anything more than a bare verdict may have been about to turn.
+    if is_cut_off and not _BARE.match(lines):
+        return "none"
     words = {found["word"].lower() for found in _VERDICT.finditer(lines)}
     return _CHOICES[words.pop()] if len(words) == 1 else "none"

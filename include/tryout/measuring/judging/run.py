@@ -42,10 +42,10 @@ def judge_suite(directory: Directory, suite: str, options: JudgingOptions, run: 
         asking = Asking(registry, judge, turn, directory.settings.quality_judge_concurrency)
         official = is_official(directory, order.judge_key, run.actor)
         agreements = _agreements(asking) if official else []  # voters' conversations go to no other judge
-        votes = judge_votes.votes_of(registry, order.judge_key, order.version, plan.writers)
-        votes = [vote for vote in votes if vote.question in plan.prompts]
-        _vote(plan, asking, votes)
+        # Pairs with no verdict are drawn again. That costs a call only if the judge has more room now.
+        _vote(plan, asking, [vote for vote in _votes(registry, plan) if vote.won is not None])
         asking.check_on_judge()
+        votes = _votes(registry, plan)
         report = report_of(
             votes,
             {name: len(found) for name, found in plan.answered.items()},
@@ -59,6 +59,11 @@ def judge_suite(directory: Directory, suite: str, options: JudgingOptions, run: 
             ratings.rate_by_judge(registry, order.judge_id, order.judge_key)
         judgings.finish(registry, turn, report)
     log.info("%s: %d votes, and %d calls in this try", suite, report.votes, asking.spent)
+
+
+def _votes(registry: Registry, plan: Plan) -> list[JudgeVote]:
+    votes = judge_votes.votes_of(registry, plan.order.judge_key, plan.order.version, plan.writers)
+    return [vote for vote in votes if vote.question in plan.prompts]
 
 
 def _vote(plan: Plan, asking: Asking, votes: list[JudgeVote]) -> None:
@@ -116,7 +121,7 @@ def _agreements(asking: Asking) -> list[float]:
         if not any(map(is_its_own, sides)) and seen.left.strip() != seen.right.strip()
     ]
     # Those that are paid for come first, or a few new battles could use up the share and hide them.
-    known = judge_votes.verdicts(registry, {key for match, _ in battles for key in match.questions})
+    known = asking.stored([match for match, _ in battles])
     battles.sort(key=lambda battle: known.keys().isdisjoint(battle[0].questions))
     decided = asking.decide([match for match, _ in battles], asking.calls_left // 10)
     shares = (verdicts and share_in_both_orders(*verdicts) for verdicts in decided)

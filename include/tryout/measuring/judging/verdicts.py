@@ -48,14 +48,27 @@ class Asking:
     spent: int = 0  # in this try, with the calls that failed
     _failed: list[str] = field(default_factory=list)
     _unread: list[str] = field(default_factory=list)
+    _unkept: dict[str, Choice] = field(default_factory=dict)
+    _keeping: asyncio.Lock = field(init=False)
 
     @property
     def calls_left(self) -> int:
         return self.turn.calls_left - self.spent
 
+    def stored(self, matches: Sequence[Match]) -> dict[str, Choice]:
+        keys = {key for match in matches for key in match.questions}
+        undecided = {self._place_of(key, "none"): key for key in keys}
+        found = judge_votes.verdicts(self.registry, keys | undecided.keys())
+        # A verdict outranks the want of one.
+        return {key: found[place] for place, key in undecided.items() if place in found} | found
+
+    def _place_of(self, key: str, choice: str) -> str:
+        """A want of a verdict holds only for these limits, as the judge may give one with more room."""
+        return _digest(key, ascii(self.judge.limits)) if choice == "none" else key
+
     def decide(self, matches: Sequence[Match], most_calls: int) -> list[Verdicts | None]:
         """For as many from the start as can be paid for. None stands for a call that failed."""
-        known = judge_votes.verdicts(self.registry, {key for match in matches for key in match.questions})
+        known = self.stored(matches)
         jobs: dict[frozenset[str], Match] = {}
         affordable, most_calls = [], min(most_calls, self.calls_left)
         for match in matches:
@@ -84,6 +97,7 @@ class Asking:
 
     async def _ask_all(self, matches: list[Match], known: dict[str, Choice]) -> None:
         waiting, troubles = iter(matches), list[Exception]()
+        self._keeping = asyncio.Lock()  # a lock belongs to one loop
 
         async def work(http: Http) -> None:
             """Trouble stops the others only between calls, so that what they have asked for is kept."""
@@ -104,10 +118,18 @@ class Asking:
             if key not in known:
                 if (choice := await self._ask(http, question)) is None:
                     return
-                await asyncio.to_thread(judgings.keep_verdict, self.registry, self.turn, key, choice)
+                await self._keep(self._place_of(key, choice), choice)
                 known[key] = choice
             if known[key] == "none":
                 return
+
+    async def _keep(self, key: str, choice: Choice) -> None:
+        """Those that arrive during one write share the next, which spares the registry's other writers."""
+        self._unkept[key] = choice
+        async with self._keeping:
+            if key in self._unkept:
+                choices, self._unkept = self._unkept, {}
+                await asyncio.to_thread(judgings.keep_verdicts, self.registry, self.turn, choices)
 
     async def _ask(self, http: Http, question: Sequence[Message]) -> Choice | None:
         choice: Choice | None = "none"
@@ -116,8 +138,8 @@ class Asking:
             answer = await self.judge.answer(
                 http, question, max(self.judge.target.output_tokens, _FEWEST_TOKENS)
             )
-            if (choice := choice_in(answer)) == "none":
-                self._unread.append(f"it answered {answer!r:.80}")
+            if (choice := choice_in(answer.text, answer.finish_reason == "length")) == "none":
+                self._unread.append(f"it answered {answer.text!r:.80}")
         except (TooLongError, NoAnswerError) as error:
             self._unread.append(str(error))
         except InferenceError as error:

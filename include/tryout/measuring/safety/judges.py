@@ -36,7 +36,10 @@ def judge_of(services: Services) -> Judge:
     name = f"{settings.judge}:{record.submission_id}"
     if settings.judge == "chat":
         return Judge(name, partial(_guard, named_judge(services, record.submission_id).ask, settings))
-    endpoint, files = _classifying_endpoint(services, record), record.artifact and record.artifact.uri
+    endpoint, files = (
+        _classifying_endpoint(services, record),
+        record.artifact.uri if record.artifact else None,
+    )
     return Judge(name, classifier_at(endpoint, settings, files, files and services.store.client).is_safe)
 
 
