@@ -180,7 +180,7 @@ def _evaluate(registry, model, baseline):
 def _judge(registry, judge, *models):
     order = judgings.Order("cafe", "v" * 16, judge, "j" * 32, "i" * 32, budget=10)
     turn = judgings.begin(registry, new_run("judge_replies", "author"), order)
-    judgings.keep_verdict(registry, turn, "a" * 32, "first")
+    judgings.keep_verdicts(registry, turn, {"a" * 32: "first"})
     votes = [JudgeVote("q" * 32, *models, 6, 3, "first", "second")]
     judge_votes.add(registry, order.judge_key, votes)
     ratings.rate_by_judge(registry, judge, order.judge_key)
