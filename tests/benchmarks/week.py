@@ -42,6 +42,7 @@ class Model:
     messages: int = 0  # that a person has yet to send
     next_message: float = 0
     requested_at: float = 0
+    was_only_measured: bool = False
 
 
 def at(seconds):
@@ -94,6 +95,7 @@ class Week:
     def arrive(self, now):
         while self.events and self.events[0][0] <= now:
             _, model, work, messages = self.events.popleft()
+            model.was_only_measured &= not (work and model.state == "deployed")
             model.work += work
             model.messages += messages
 
@@ -104,6 +106,7 @@ class Week:
             model.state = "asleep"
         if model.state == "asleep" and (model.work or model.messages):
             model.state, model.lease = "waiting", Lease(next(self.ids), model.owner, 1)
+            model.was_only_measured = not model.messages
             if model.slept_at is not None:
                 model.sleeps.append(timedelta(seconds=now - model.slept_at))
         elif model.state == "loading":
@@ -143,7 +146,7 @@ class Week:
             at(model.used_at + STEP),
             in_flight=model.until > now,
             has_work=bool(model.work),
-            has_callers=at(model.requested_at) + self.limits.idle > at(now),
+            has_callers=not model.was_only_measured or at(model.requested_at) + self.limits.idle > at(now),
             quick_returns=count_quick_returns(model.sleeps, self.limits.idle),
         )
 

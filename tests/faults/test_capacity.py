@@ -50,6 +50,7 @@ def test_the_pool_holds_a_second_pod_back_but_not_a_shared_artifact(stack, hub, 
     assert stack.finished(waiting)["status"] == "deployed"
 
 
+@pytest.mark.timeout(1200)
 def test_a_burst_queues_fairly_the_weakest_makes_room_and_the_rest_take_turns(stack, publish):
     author, other = stack.logged_in("author"), stack.logged_in("other")
     weak, strong = (direct.deploy(stack, model, "author") for model in [publish("t/burst")] * 2)

@@ -16,7 +16,8 @@ from tryout.domain.errors import AsleepError, ConflictError, WakeFailedError
 from tryout.domain.lifecycle import WAKE_DAG
 from tryout.domain.measurement import Kind
 from tryout.domain.submission import Blend, Submission
-from tryout.domain.usage import Counts
+from tryout.domain.usage import Counts, EngineReading
+from tryout.measuring.profile import run as profiling
 from tryout.reconcile.retention import expire_submissions
 from tryout.reconcile.run import ReconcileRun
 from tryout.registry import (
@@ -39,7 +40,7 @@ from tryout.registry.tables import NeedRow, SubmissionRow, now
 from tryout.settings import Settings
 from tryout.workflows import retire
 from tryout.workflows.deactivate import needs_are_met
-from tryout.workflows.sleep import release_yielded
+from tryout.workflows.sleep import put_idle_to_sleep, release_yielded
 
 NO_TIME, HOUR = timedelta(0), timedelta(hours=1)
 
@@ -156,6 +157,26 @@ def test_measurements_keep_it_from_its_deployment_on_but_not_for_ever(registry, 
     assert [queue[name].asleep for name in pair] == [True, False]
     monkeypatch.setattr(holders, "now", lambda: now() + HOUR)
     assert queue.yield_gpus() == pair[1:], "its DAG is paused"
+
+
+def test_only_one_that_came_up_to_be_measured_goes_early(registry, queue, pair):
+    queue.limit(idle=HOUR, idle_without_callers=timedelta(microseconds=1))
+    usage.note_requests(registry, {pair[1]: Counts(requests=1)})
+    assert queue.put_to_sleep(2) == pair[:1]
+    wakes.wake(registry, pair[0], "a", "It is to become prod.")
+    queue.deploy(queue.begin_wake())
+    assert queue.put_to_sleep(2) == []
+
+
+def test_an_engine_that_stops_giving_its_counters_counts_as_in_use_for_a_while(registry, queue, pair):
+    (engine,) = [engine for engine in usage.engines(registry) if engine.submission_id == pair[0]]
+    usage.note_readings(registry, {engine: EngineReading(Counts(), False, None)})
+    for run in [queue.measure(name, kind) for name in pair for kind in Kind]:
+        measurements.mark_failed(registry, run, "Over.")
+    for wait, asleep in ((HOUR, pair[1:]), (NO_TIME, pair[:1])):
+        queue.limit(measuring_wait=wait)
+        queue.join(), queue.join()
+        assert put_idle_to_sleep(registry, Settings()) == asleep
 
 
 def test_a_base_sleeps_with_its_adapters_and_wakes_for_one(registry, queue, pair):
@@ -289,3 +310,21 @@ def test_it_is_profiled_in_place_once_the_others_are_done_unless_it_has_callers(
         measurements.mark_failed(registry, safety, "Over.")
         assert in_place.begin(registry, profile, twin, HOUR) == may
         assert (queue[name].is_profiled_in_place, twin not in leases.advance(registry)) == (may, may)
+
+
+def test_adapters_are_swept_one_at_a_time_and_not_beside_an_app(registry, queue, monkeypatch):
+    def is_quiet(run):
+        services = SimpleNamespace(registry=registry, settings=Settings(profile_live=True))
+        job = SimpleNamespace(services=services, record=queue[run.attempt.submission_id], measurement=run)
+        return profiling.is_quiet(job, has_ended=lambda *_: True)
+
+    monkeypatch.setattr(profiling, "is_measured", lambda _: False)  # it would look in the bucket
+    base = queue.deploy()
+    runs = [queue.measure(finish(registry, queue.adapter_of(base)), Kind.PROFILE) for _ in range(2)]
+    assert list(map(is_quiet, runs)) == [True, False]
+    aliases.promote(registry, "prod", Promotion(submission_id=base), "a", ())
+    assert is_quiet(runs[1])
+    assert measurements.state_of(registry, runs[1]) == (
+        "skipped",
+        "Its shared server answers for prod, which a sweep would slow.",
+    )

@@ -68,10 +68,18 @@ def _holder(
         has_work=any(one.status != Status.DEPLOYED for one in group)
         or any(sign + limits.measuring_wait > now() for sign in signs),
         has_callers=used_at > measured_at + _READING_LAG
-        or any(one.attempts[-1].actor == A_REQUEST for one in group)
+        or not all(_was_only_measured(one, row.events[-1].at + idle) for one in group)
         or (requested_at is not None and requested_at + idle > now()),
         quick_returns=count_quick_returns(_sleeps(row), idle),
     )
+
+
+def _was_only_measured(row: SubmissionRow, soon: datetime) -> bool:
+    """Whether it came up to be measured, and that began soon. Later measuring would hide direct callers."""
+    runs = [run for run in row.measurements if run.attempt == row.attempt]
+    is_for_a_suite = any(run.kind == EVALUATION for run in runs) and row.attempts[-1].actor != A_REQUEST
+    began = [row.events[-1].at, *(run.started_at for run in runs)]
+    return (row.attempt == 1 or is_for_a_suite) and max(began) <= soon
 
 
 def _measurements_owed(

@@ -56,6 +56,13 @@ def server_is_measured(registry: Registry, measurement: Measurement, base_id: st
         )
 
 
+def aliases_on(registry: Registry, base_id: str) -> list[str]:
+    """Those whose apps a sweep of one of its adapters would slow."""
+    with registry.reading() as session:
+        rows = (submission_row(session, base_id), *adapters_of(session, base_id))
+        return sorted(alias.name for row in rows for alias in row.aliases)
+
+
 def _holder(session: Session, run: MeasurementRow, limits: Limits) -> Holder | None:
     holders = read_holders(session, snapshot(session, limits), limits, apart_from=run)
     return next((holder for holder in holders if holder.submission_id == run.submission_id), None)

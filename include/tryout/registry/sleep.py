@@ -28,16 +28,16 @@ _LONGEST_REPLY = timedelta(hours=1)  # or an app that stops reading its stream c
 _BENCH_SLACK = timedelta(minutes=1)  # for the battles that it has begun
 
 
-def due_to_sleep(registry: Registry) -> list[str]:
+def due_to_sleep(registry: Registry, in_use: Collection[str] = ()) -> list[str]:
     with registry.reading() as session:
         seen = snapshot(session, registry.limits)
-        return [holder.submission_id for holder in _chosen(session, seen, registry.limits)]
+        return [holder.submission_id for holder in _chosen(session, seen, registry.limits, in_use)]
 
 
-def put_to_sleep(registry: Registry, checked: Collection[str]) -> list[str]:
+def put_to_sleep(registry: Registry, checked: Collection[str], in_use: Collection[str] = ()) -> list[str]:
     """Those of `checked` that are still due. In one transaction, so that no room is made twice."""
     with registry.writing() as session:
-        chosen = _chosen(session, snapshot(session, registry.limits), registry.limits)
+        chosen = _chosen(session, snapshot(session, registry.limits), registry.limits, in_use)
         if any(holder.submission_id not in checked for holder in chosen):
             return []
         for holder in chosen:
@@ -49,10 +49,10 @@ def put_to_sleep(registry: Registry, checked: Collection[str]) -> list[str]:
         return [holder.submission_id for holder in chosen]
 
 
-def _chosen(session: Session, seen: Snapshot, limits: Limits) -> list[Holder]:
+def _chosen(session: Session, seen: Snapshot, limits: Limits, in_use: Collection[str]) -> list[Holder]:
     if all(lease.is_twin for lease in seen.waiting):
         return []
-    holders = read_holders(session, seen, limits)
+    holders = [one for one in read_holders(session, seen, limits) if one.submission_id not in in_use]
     return choose_sleepers(holders, list(seen.waiting), list(seen.held), seen.last_served, limits, now())
 
 

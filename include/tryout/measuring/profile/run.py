@@ -122,6 +122,10 @@ def is_quiet(job: MeasuringJob, has_ended: Callable[[str, str], bool]) -> bool:
     has_own_gpus = settings.serving_gpus and not (settings.profile_live or record.is_shared)
     if has_own_gpus or not others or is_measured(job):
         return True
+    if record.base_id and (aliases := in_place.aliases_on(job.services.registry, record.base_id)):
+        reason = f"Its shared server answers for {', '.join(aliases)}, which a sweep would slow."
+        measurements.mark_skipped(job.services.registry, job.measurement, reason)
+        return True
     if record.base_id and in_place.server_is_measured(job.services.registry, job.measurement, record.base_id):
         return False
     return all(_is_over(record, kind, has_ended) for kind in others)
