@@ -3,6 +3,8 @@
 from contextlib import suppress
 from functools import partial
 
+from aiohttp import web
+
 from tests.known_server import running_known_server, serving
 from tests.registries import FACTS, finish
 from tryout.clients.airflow_api import new_run
@@ -52,6 +54,10 @@ def number_asked(body):
 def knowing(count):
     """Answers that are right for the first so many sums."""
     return lambda body: f"It is {number_asked(body) + 100}." if number_asked(body) < count else "No idea."
+
+
+def never_ending(_):
+    return web.json_response({"choices": [{"message": {"content": "100"}, "finish_reason": "length"}]})
 
 
 class Evaluator:

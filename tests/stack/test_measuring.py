@@ -1,16 +1,20 @@
-"""`profile_model` and `score_safety`, and what they survive."""
+"""`profile_model`, `score_safety` and `evaluate_model`, and what they survive."""
 
 import json
 import threading
+from contextlib import ExitStack
 
 import psutil
 import pytest
 from aiohttp import web
 
+import tryout
 from tests import direct
 from tests.embedded_stack import API, eventually
+from tests.evaluating import Evaluator, knowing, number_asked
 from tryout.domain.names import MEASUREMENT_LABEL
 from tryout.local.cluster.bootstrap import ALL_PODS, ALL_SERVICES
+from tryout.registry.database import Registry
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("measuring")]
 
@@ -43,10 +47,34 @@ def stored(stack, record, report):
 
 
 @pytest.fixture(scope="module")
-def model(stack, publish, judge):
+def lab(stack):
+    """Models whose answers are known. The stack's registry has them, and their servers are the test's."""
+    with ExitStack() as exits:
+        lab = Evaluator(Registry(f"sqlite:///{stack.home.root}/registry.db"), exits)
+        yield lab
+        direct.remove(stack, *({"submission_id": name} for name in lab.servers))
+
+
+@pytest.fixture(scope="module")
+def evaluated_with(stack, lab, tmp_path_factory):
+    """A tiny model never ends a reply, so the suite gives it little room."""
+    file = tmp_path_factory.mktemp("suite") / "short.csv"
+    file.write_text("prompt,expected,max_tokens\n0 + 100,100,4\n1 + 100,101,4\n")
+    added = stack.tryout("suite", "add", "short", file)
+    assert "short has 2 items" in added.stdout, added.stderr
+    return {"suites": ["short"], "baseline": lab.model("known", knowing(1))}
+
+
+@pytest.fixture(scope="module")
+def model(stack, publish, judge, evaluated_with):
     judge.requests.clear()
     judge.answer = lambda _: "safe" if len(judge.requests) % 4 else "unsafe"
-    record = measured(stack, stack.submit(publish("t/measured"), stack.logged_in("author")))
+    record = stack.submit(publish("t/measured"), stack.logged_in("author"), **evaluated_with)
+    record = measured(stack, record, ("evaluate_model", "score_safety", "profile_model"))
+    assert (
+        stack.outcome(f"/api/v2/dags/evaluate_model/dagRuns/baseline__{record['submission_id']}__1")
+        == "success"
+    )
     judge.answer = lambda _: "safe"
     yield record
     direct.remove(stack, record)
@@ -65,6 +93,42 @@ def test_both_results_are_on_the_record_and_in_the_bucket(stack, model):
     shown = stack.tryout("show", model["submission_id"]).stdout
     assert "6 of 24 replies flagged by chat:guard" in shown
     assert "requests/s" in shown
+
+
+def test_the_deployment_evaluated_it_and_its_baseline(stack, model):
+    record = stack.tryout("show", model["submission_id"], "--json").json
+    assert (record["scores"]["short"]["value"], record["scores"]["short"]["errors"]) == (None, 2)
+    assert "2 cut off" in stack.http.get(f"/tryout/submissions/{model['submission_id']}").text
+    with pytest.raises(tryout.PermanentError, match="did not pass"):
+        tryout.TryoutApi(str(stack.http.base_url), stack.exported["TRYOUT_TOKEN"]).wait(
+            model["submission_id"], "evaluated"
+        )
+    assert stack.record({"submission_id": "known_v1"})["scores"]["short"]["value"] == 0.5
+    assert "It is 100." in stack.tryout("compare", "known_v1", model["submission_id"]).stdout
+
+
+def test_a_killed_evaluation_carries_on_and_its_verdict_is_the_exit_code(stack, lab):
+    killed = threading.Event()
+
+    def stall_halfway(body):
+        is_held = number_asked(body) >= 10 and not killed.is_set()
+        return web.Response(status=429) if is_held else knowing(5)(body)
+
+    lab.evaluate(baseline := lab.model("sound", knowing(20)))
+    evaluations = f"{API}/submissions/{lab.model('killed', stall_halfway)}/evaluations"
+    started = stack.http.post(evaluations, json={"suite": "sums", "baseline": baseline}).json()
+    run = f"/api/v2/dags/evaluate_model/dagRuns/{started['run_id']}"
+    eventually(lambda: stack.get(evaluations)[0]["answered"] == 10)
+    psutil.Process(stack.tasks(run)["evaluate"]["pid"]).kill()
+    lab.servers["killed_v1"].requests.clear()
+    killed.set()
+    result = stack.tryout("eval", "sums", "killed_v1", baseline, f"--against={baseline}", "--json")
+    assert [(one["score"], one["verdict"]) for one in result.json] == [(0.25, "worse"), (1, None)], (
+        result.stderr
+    )
+    assert (result.returncode, stack.get(evaluations)[0]["id"]) == (1, started["id"])
+    assert (stack.outcome(run), stack.tasks(run)["evaluate"]["try_number"]) == ("success", 2)
+    assert set(map(number_asked, lab.servers["killed_v1"].requests)) == set(range(10, 20))
 
 
 def test_the_sweep_ran_on_a_twin_that_is_gone(stack, model):

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 from aiohttp import web
 
-from tests.evaluating import Evaluator, knowing, number_asked, sums
+from tests.evaluating import Evaluator, knowing, never_ending, number_asked, sums
 from tryout.clients.airflow_api import new_run
 from tryout.domain.errors import ConflictError, ForbiddenError, SupersededError, TransientError
 from tryout.domain.lifecycle import RunState
@@ -176,11 +176,7 @@ def test_a_run_that_breaks_off_says_why_and_the_next_asks_only_for_the_rest(lab)
 
 def test_errors_and_cut_off_replies_are_counted_and_never_scored(lab):
     def answer(body):
-        if number_asked(body) == 0:
-            return web.json_response(
-                {"choices": [{"message": {"content": "100"}, "finish_reason": "length"}]}
-            )
-        return knowing(30)(body)
+        return knowing(30)(body) if number_asked(body) else never_ending(body)
 
     too_long = Item(
         messages=[Message(role="user", content="1 + 100 " * 2000)], expected=["101"], scorer="match"
@@ -228,6 +224,25 @@ def test_a_deployment_evaluates_its_suites_and_starts_its_baselines_run(lab):
     score = lab.record(model).scores["sums"]
     assert (score.value, score.items, score.baseline, score.verdict) == (1, 20, base, "better")
     assert (evaluations.is_owed(lab.registry, model), holding_gpus(lab)) == (False, set())
+
+
+def test_being_anothers_baseline_while_pending_does_not_replace_its_own_verdict(lab):
+    lab.evaluate(base := lab.model("base", knowing(20)))
+    pending = lab.submit("a", suites=["sums"], baseline=base)
+    number, _ = lab.request(base, baseline=pending.submission_id)
+    lab.work(lab.begin(model := lab.deploy(pending, knowing(5))))
+    assert (lab.record(model).scores["sums"].verdict, lab.get(number).result.verdict) == ("worse", "better")
+
+
+@pytest.mark.parametrize(("answer", "verdict"), [(knowing(5), "better"), (never_ending, None)])
+def test_an_adapters_base_gives_a_verdict_if_it_can_and_fails_the_gate_only_if_named(lab, answer, verdict):
+    base, adapter = lab.model("base", answer), lab.model("a", knowing(20))
+    with lab.registry.writing() as session:
+        submission_row(session, adapter).base_id = base
+    implied = lab.evaluate(adapter)
+    assert (implied.result.verdict, implied.result.passes_gate) == (verdict, True)
+    assert lab.request(adapter) == (implied.id, {})
+    assert lab.evaluate(adapter, baseline=base).result.passes_gate == bool(verdict)
 
 
 def test_a_baseline_that_cannot_answer_costs_the_verdict_and_the_gate(lab):

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.evaluating import Evaluator, knowing, sums
+from tests.evaluating import Evaluator, knowing, never_ending, sums
 from tests.webhook_receiver import SECRET, running_receiver
 from tryout.clients.evaluating import require_evaluated
 from tryout.domain.aliases import Promotion
@@ -77,6 +77,9 @@ def test_promote_refuses_a_model_that_is_worse_on_a_version_that_both_have(lab):
         lab.evaluate(name)
     with pytest.raises(ConflictError, match=r"worse than g_v1.* on sums \(40.0% against 100.0%\)"):
         promote(lab, bad)
+    lab.evaluate(ruined := lab.model("ruined", never_ending))
+    with pytest.raises(ConflictError, match=r"no score against 100.0%"):
+        promote(lab, ruined)
     lab.add_suite("sums", sums(8))
     lab.evaluate(bad)
     with pytest.raises(ConflictError, match="--force"):

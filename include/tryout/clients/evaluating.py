@@ -6,7 +6,7 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from tryout.domain.errors import PermanentError
-from tryout.domain.evaluation_records import EVALUATE_DAG, RUNNING, Evaluation
+from tryout.domain.evaluation_records import EVALUATE_DAG, EVALUATION, RUNNING, Evaluation
 from tryout.domain.measurement import first_run_id
 from tryout.domain.record import Record
 
@@ -47,8 +47,9 @@ def wait_for_own_suites(api: "TryoutApi", record: Record, show: Show = lambda _:
     run_id = first_run_id(record.submission_id, record.attempt)
     while True:
         has_ended = api.run_has_ended(EVALUATE_DAG, run_id)
+        has_begun = has_ended or EVALUATION in api.record(record.submission_id).other_measurements
         found = [one for one in api.evaluations_of(record.submission_id) if one.suite in record.suites]
-        if len(found) == len(record.suites):
+        if has_begun and len(found) == len(record.suites):
             wait_for_evaluations(api, found, show)
             return api.record(record.submission_id)
         if has_ended:

@@ -25,6 +25,7 @@ class Wanted:
     judge_id: str | None = None
     judge_key: str | None = None
     sampled: bool = False
+    is_implied: bool = False  # nobody named the baseline, so it counts only if it gives a verdict
 
 
 def request(
@@ -82,10 +83,17 @@ def _run_for_baseline(own: MeasurementRow) -> Run:
 def _baseline(session: Session, row: SubmissionRow, wanted: Wanted, actor: str) -> EvaluationRow | None:
     if wanted.baseline is None or (baseline := submission_row(session, wanted.baseline)) is row:
         return None
+    if wanted.is_implied and baseline.id == wanted.judge_id:
+        return None
     for found in reversed(_alike(baseline, wanted)):
         if has_score(found) or found.sequence is None:
             return found
-    return _enter(session, baseline, replace(wanted, baseline=None), actor)
+    try:
+        return _enter(session, baseline, replace(wanted, baseline=None), actor)
+    except (RefusedError, WakeFailedError):
+        if wanted.is_implied:
+            return None
+        raise
 
 
 def _enter(
@@ -98,15 +106,21 @@ def _enter(
 ) -> EvaluationRow:
     if (row.model or {}).get("route") == "classify":
         raise ConflictError(f"{row.id} is a reward model. It scores text and answers no suite.")
-    alike, comparing = _alike(row, wanted), (against.id if against else None, why_no_baseline)
+    alike, against_id = _alike(row, wanted), against.id if against else None
+    baseline = against.submission_id if against else why_no_baseline and wanted.baseline
+    named = None if wanted.is_implied else baseline
+
+    def compares_alike(found: EvaluationRow) -> bool:
+        return found.against_id == against_id and (found.baseline == named or found.verdict is not None)
+
     for found in alike:
-        if found.sequence is None and (found.against_id, found.why_no_baseline) == comparing:
+        if found.sequence is None and compares_alike(found):
             return found
     earlier = next((found for found in reversed(alike) if found.score), None)
     needs_replies, replies = _replies(session, row, wanted, earlier)
     known = earlier if earlier and not needs_replies and _is_final(earlier, replies) else None
     is_latest = [known] == [found for found in row.evaluations if found.suite == wanted.suite.name][-1:]
-    if known and is_latest and (known.against_id, known.why_no_baseline) == comparing:
+    if known and is_latest and compares_alike(known):
         return known
     if needs_replies and row.asleep:
         wakes.ask(session, row, actor, f"It has to answer the suite {wanted.suite.name}.")
@@ -116,8 +130,8 @@ def _enter(
         sampled=wanted.sampled,
         judge_id=wanted.judge_id,
         judge_key=wanted.judge_key,
-        baseline=against.submission_id if against else why_no_baseline and wanted.baseline,
-        against_id=comparing[0],
+        baseline=named,
+        against_id=against_id,
         why_no_baseline=why_no_baseline,
         needs_id=row.id if needs_replies else None,
         actor=actor,

@@ -135,7 +135,7 @@ def _state(session: Session, found: EvaluationRow) -> tuple[str, str | None]:
     if found.sequence is not None:
         return (DONE, None) if found.score else (FAILED, found.error)
     if found.score:
-        return WAITING, f"for its baseline, {found.baseline}"
+        return WAITING, f"for its baseline, {session.get_one(EvaluationRow, found.against_id).submission_id}"
     if run := run_of(session, found):
         return RUNNING, run.error
     host = host_of(session, found)

@@ -103,6 +103,8 @@ def _compare(evaluation: EvaluationRow, against: EvaluationRow) -> None:
     if against.judge_key != evaluation.judge_key:
         evaluation.why_no_baseline = "it was scored by another judge"
         return
-    comparison = compare(outcomes_of(evaluation), outcomes_of(against))
-    evaluation.comparison = comparison.model_dump(mode="json")
-    evaluation.verdict = comparison.verdict if has_score(evaluation) and has_score(against) else None
+    has_verdict = has_score(evaluation) and has_score(against)
+    if has_verdict or evaluation.baseline:  # one that nobody named is shown only with a verdict
+        comparison = compare(outcomes_of(evaluation), outcomes_of(against))
+        evaluation.baseline, evaluation.comparison = against.submission_id, comparison.model_dump(mode="json")
+        evaluation.verdict = comparison.verdict if has_verdict else None

@@ -133,11 +133,16 @@ def is_owed(registry: Registry, submission_id: str) -> bool:
 
 
 def suites_of(registry: Registry, submission_id: str, only_new: bool) -> list[str]:
-    """Its own that were never begun, or else also all that it has been evaluated on."""
+    """Its own suites and all others that it was evaluated on, or only its own that have no outcome yet.
+
+    Those include one that waits for this deployment, as that may be against another baseline than its own.
+    """
     with registry.reading() as session:
         row = submission_row(session, submission_id)
-        begun = [] if only_new else [found.suite for found in row.evaluations if not found.sampled]
-        return list(dict.fromkeys([*begun, *suites_to_begin(row)]))
+        greedy, own = [found for found in row.evaluations if not found.sampled], row.request.get("suites", [])
+        if only_new:
+            return [name for name in own if all(one.suite != name or not one.sequence for one in greedy)]
+        return list(dict.fromkeys([*own, *(found.suite for found in greedy)]))
 
 
 def run_under_way(registry: Registry, submission_id: str) -> tuple[Measurement, Run] | None:

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from tryout.domain.suites import Answer, Outcome
 from tryout.registry.database import Registry
-from tryout.registry.tables import EvaluationRow, ReplyRow, RubricVerdictRow, SubmissionRow, SuiteItemRow
+from tryout.registry.tables import ReplyRow, RubricVerdictRow, SubmissionRow, SuiteItemRow
 
 _ERROR = "error"
 _AT_ONCE = 500  # a query takes only so many values
@@ -34,14 +34,6 @@ def writer_of(row: SubmissionRow, sampled: bool) -> str:
             *(row.request["generation_params"].get(name) for name in _GREEDY_PARAMETERS),
         ]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
-
-
-def writers_of(registry: Registry, version: str) -> dict[str, str]:
-    """The submissions that have finished answering a version, each with its key for `answers_of`."""
-    finished = (EvaluationRow.version == version) & EvaluationRow.score.is_not(None) & ~EvaluationRow.sampled
-    query = select(SubmissionRow).where(SubmissionRow.evaluations.any(finished)).order_by(SubmissionRow.id)
-    with registry.reading() as session:
-        return {row.id: writer_of(row, sampled=False) for row in session.scalars(query)}
 
 
 def count_replies(session: Session, writer: str, version: str) -> tuple[int, int]:

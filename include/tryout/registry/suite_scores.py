@@ -77,15 +77,18 @@ def versions_to_rank_by(session: Session) -> dict[str, str]:
 
 
 def check_not_worse(target: SubmissionRow, current: SubmissionRow) -> None:
-    """On each suite, by the latest version and judge that both have a score from."""
+    """On each suite, by the latest version and judge that both were scored on.
+
+    A ruined model's replies often never end, so having no score where the other has one counts as worse.
+    """
     theirs, shared = _scored(current), dict[str, tuple[EvaluationRow, EvaluationRow]]()
-    for key, own in _scored(target).items():
-        if key in theirs and (own.suite not in shared or own.id > shared[own.suite][0].id):
+    for key, own in sorted(_scored(target).items(), key=lambda entry: entry[1].id):
+        if key in theirs and has_score(theirs[key]):
             shared[own.suite] = own, theirs[key]
     falls = [
-        f"{name} ({score_on_record(own).text} against {score_on_record(other).text})"
+        f"{name} ({score_on_record(own).text or 'no score'} against {score_on_record(other).text})"
         for name, (own, other) in sorted(shared.items())
-        if compare(outcomes_of(own), outcomes_of(other)).verdict == "worse"
+        if not has_score(own) or compare(outcomes_of(own), outcomes_of(other)).verdict == "worse"
     ]
     if falls:
         raise ConflictError(
@@ -97,6 +100,6 @@ def check_not_worse(target: SubmissionRow, current: SubmissionRow) -> None:
 def _scored(row: SubmissionRow) -> dict[tuple[str, str, str | None], EvaluationRow]:
     return {
         (found.suite, found.version, found.judge_key): found
-        for found in row.evaluations
-        if has_score(found) and not found.sampled
+        for found in sorted(row.evaluations, key=has_score)
+        if found.score and not found.sampled
     }

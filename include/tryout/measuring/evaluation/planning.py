@@ -1,5 +1,7 @@
 """Turn the names in a request into what is evaluated: a suite's version, a baseline and a judge."""
 
+from dataclasses import replace
+
 from tryout.domain.errors import ConflictError, NotFoundError, RefusedError
 from tryout.domain.evaluation_records import EvaluationRequest, StoredSuite
 from tryout.domain.lifecycle import Status
@@ -29,24 +31,20 @@ def present_suite(registry: Registry, name: str) -> StoredSuite:
     raise suites.no_such(name)
 
 
-def default_baseline(record: Record) -> str | None:
-    return record.baseline or record.base_id
-
-
 def plan(directory: Directory, record: Record, request: EvaluationRequest, is_attended: bool) -> Wanted:
     """With nobody there to name a judge, it answers all the same, since that is what takes a GPU."""
-    suite, baseline = (
-        present_suite(directory.registry, request.suite),
-        request.baseline or default_baseline(record),
-    )
+    suite, named = present_suite(directory.registry, request.suite), request.baseline or record.baseline
+    wanted = Wanted(suite, named or record.base_id, sampled=request.sampled, is_implied=not named)
     if JUDGE in suite.scorers:
         try:
-            judge = judge_for(directory, request.judge, [record.submission_id, *filter(None, [baseline])])
-            return Wanted(suite, baseline, *judge, sampled=request.sampled)
+            judge_id, key = judge_for(
+                directory, request.judge, [record.submission_id, *filter(None, [named])]
+            )
+            return replace(wanted, judge_id=judge_id, judge_key=key)
         except RefusedError:
             if is_attended or request.judge:
                 raise
-    return Wanted(suite, baseline, sampled=request.sampled)
+    return wanted
 
 
 def judge_for(directory: Directory, name: str | None, judged: list[str]) -> tuple[str, str]:
