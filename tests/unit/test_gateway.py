@@ -5,6 +5,7 @@ import json
 import uuid
 from contextlib import asynccontextmanager
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from aiohttp import ClientPayloadError, web
@@ -16,6 +17,7 @@ from tryout.domain.adapters import Entry
 from tryout.router import adapters
 from tryout.router.gateway import build_app
 from tryout_quantizer.adapter_artifact import write_adapter
+from tryout_quantizer.errors import TransferFailed
 from tryout_quantizer.stores.locate import Access
 
 pytestmark = pytest.mark.slow
@@ -150,13 +152,21 @@ def test_each_answers_as_itself_and_nobody_else_loads_or_unloads(pod):
     pod.run(story)
 
 
-def test_after_the_engine_restarts_they_are_back_asked_for_or_not(pod):
+def test_after_the_engine_restarts_they_are_back_asked_for_or_not(pod, monkeypatch):
     async def story():
         pod.list("a", 0), pod.list("b", 1)
         assert [await pod.ask(name) for name in "ab"] == ["artifact 0", "artifact 1"]
+        (damaged,) = pod.folder.glob("b-*/adapter_model.safetensors")
+        damaged.write_bytes(b"spoilt")
         pod.engine.loaded.clear()
-        assert await pod.ask("a") == "artifact 0"
+        assert await pod.ask("a", prompt="half an emoji: \ud83d") == "artifact 0"
         await until(lambda: "b" in pod.engine.loaded)
+        assert damaged.stat().st_size > 100
+        monkeypatch.setattr(
+            adapters, "fetch_adapter", Mock(side_effect=TransferFailed("The bucket is down."))
+        )
+        pod.engine.loaded.clear()
+        assert await pod.ask("b") == "artifact 1"
 
     pod.run(story)
 

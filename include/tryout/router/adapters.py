@@ -1,6 +1,7 @@
 """Keep an engine loaded with the adapters that the bucket lists for it, and with no others."""
 
 import asyncio
+import hashlib
 import logging
 import math
 import shutil
@@ -19,6 +20,7 @@ from tryout.domain.adapters import ENTRY_NAME, Entry, LoadState
 from tryout.domain.errors import TryoutError
 from tryout_quantizer.adapter_artifact import fetch_adapter
 from tryout_quantizer.errors import Refused, TransferFailed
+from tryout_quantizer.manifest import MANIFEST_NAME, Manifest
 from tryout_quantizer.stores.locate import Access
 
 log = logging.getLogger(__name__)
@@ -42,6 +44,19 @@ class _Adapter:
     failures: int = 0
     crashes: int = 0
     retry_at: float = 0
+
+
+def _is_whole(folder: Path, artifact_key: str) -> bool:
+    def digest(name: str) -> str:
+        with (folder / name).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    with suppress(OSError, ValueError):
+        manifest = Manifest.from_json((folder / MANIFEST_NAME).read_bytes())
+        return manifest.artifact_key == artifact_key and all(
+            digest(file.name) == file.sha256 for file in manifest.files
+        )
+    return False
 
 
 class Adapters:
@@ -160,7 +175,7 @@ class Adapters:
         try:
             await self._download(adapter)
             await self._hand_to_engine(adapter)
-            adapter.setback, adapter.failures = LoadState(), 0
+            adapter.setback, adapter.failures, adapter.crashes = LoadState(), 0, 0
         except (Refused, TransferFailed, OSError) as error:
             adapter.failures += 1
             has_failed = isinstance(error, Refused) or adapter.failures >= _MOST_FAILED_DOWNLOADS
@@ -176,6 +191,8 @@ class Adapters:
         if self._ever_loaded.get(entry.name, adapter.folder) != adapter.folder:
             raise Refused("This base has served other weights under its name. Submit it again.")
         async with self._downloads:
+            if await asyncio.to_thread(_is_whole, adapter.folder, entry.artifact_key):
+                return  # so an engine's restart needs no bucket
             others = (other for other in self._wanted.values() if other is not adapter)
             taken = sum(other.entry.size_bytes for other in others if other.folder.exists())
             if taken + entry.size_bytes > self._disk_bytes:

@@ -1,6 +1,7 @@
 """The sidecar in front of a base's engine. It keeps the adapters loaded, and lets nobody else load one."""
 
 import asyncio
+import json
 import logging
 import os
 from collections.abc import AsyncIterator, Mapping
@@ -8,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import aiohttp
-import msgspec
 from aiohttp import web
 
 from tryout.clients.inference import Http, new_http
@@ -30,10 +30,6 @@ _STATE_SECONDS, _LOAD_SECONDS = 5, 30
 _NO_LIMIT = aiohttp.ClientTimeout()  # the caller has its own, and its leaving ends the request
 
 _HTTP, _ADAPTERS = web.AppKey("http", Http), web.AppKey("adapters", Adapters)
-
-
-class _Named(msgspec.Struct):
-    model: str | None = None
 
 
 def build_app(
@@ -81,9 +77,10 @@ async def _load_state(request: web.Request) -> web.Response:
 
 
 def _model_in(body: bytes) -> str | None:
-    """The engine words the refusal of a body that cannot be read."""
-    with suppress(msgspec.DecodeError, ValueError, RecursionError):
-        return msgspec.json.decode(body, type=_Named).model
+    """Read as leniently as the engine reads it. That words the refusal of a body that neither can."""
+    with suppress(ValueError, RecursionError, AttributeError):
+        if isinstance(model := json.loads(body).get("model"), str):
+            return model
     return None
 
 
