@@ -21,6 +21,7 @@ from tryout.domain.leaderboard import View, as_csv
 from tryout.domain.lifecycle import RunState, Status
 from tryout.domain.replies import Message
 from tryout.domain.submission import Blend, Function, Submission
+from tryout.measuring.evaluation import calling
 from tryout.measuring.judging import plans
 from tryout.measuring.judging.question import choice_in, question_about
 from tryout.measuring.judging.run import judge_suite
@@ -221,18 +222,21 @@ def test_no_verdict_is_no_vote_and_a_judge_with_none_is_not_asked_on(team):
     team.server.answer = lambda _: "I would rather not say."
     with pytest.raises(PermanentError, match=r"gave no verdict.*rather not say"):
         team.judged()
-    assert len(team.asked) < found.calls + 40
+    assert len(team.asked) <= found.calls + 32
 
 
-def test_a_failed_call_is_no_verdict_and_is_made_again(team):
+def test_a_failed_call_is_no_verdict_and_is_made_again(team, monkeypatch):
+    monkeypatch.setattr(calling, "FIRST_PAUSE", 0.001)
     team.model("a", 1), team.model("b")
     run, answer = new_run(JUDGE_DAG, "author"), team.server.answer
     team.server.answer = lambda _: web.Response(status=503)
     with pytest.raises(TransientError, match="status 503"):
-        team.judged(run)
+        team.judged(run, calls=2 * PROMPTS)
     assert "status 503" in judgings.get_judging(team.registry, "open", run.run_id).error
-    team.server.answer = answer
-    assert team.judged(run).report.votes == PROMPTS
+    turns = count()  # a rate limit, which lets one call in three through
+    team.server.answer = lambda body: web.Response(status=429) if next(turns) % 3 else answer(body)
+    found = team.judged(run, calls=2 * PROMPTS)
+    assert (found.report.votes, found.calls) == (PROMPTS, 2 * PROMPTS)
 
 
 def test_a_judge_does_not_judge_its_own_weights_nor_what_it_cannot_read_whole(team):

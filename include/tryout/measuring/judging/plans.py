@@ -9,7 +9,6 @@ from itertools import count
 
 from tryout.domain.errors import ConflictError, NotFoundError, RefusedError
 from tryout.domain.evaluation import MOST_UNSCORED
-from tryout.domain.evaluation_records import StoredSuite
 from tryout.domain.judging import (
     MOST_CALLS,
     MOST_MODELS,
@@ -19,8 +18,9 @@ from tryout.domain.judging import (
     JudgingRun,
 )
 from tryout.domain.lifecycle import RunState
+from tryout.measuring.evaluation.planning import present_suite
 from tryout.measuring.judges import WANTED, judge_key, judge_name, judge_record, weights_of
-from tryout.registry import judge_votes, judgings, open_replies, suites, wakes
+from tryout.registry import judge_votes, judgings, open_replies, wakes
 from tryout.registry.judgings import Order
 from tryout.registry.records import get_record
 from tryout.services import Directory
@@ -41,7 +41,7 @@ class Plan:
 
 def plan_for(directory: Directory, suite_name: str, options: JudgingOptions) -> Plan:
     """Refuses, with the cause, unless two submissions have replies to judge."""
-    registry, suite = directory.registry, _suite(directory, suite_name)
+    registry, suite = directory.registry, present_suite(directory.registry, suite_name)
     judge = judge_record(registry, judge_name(directory, options.judge))
     if judge.is_reward_model:
         raise ConflictError(f"{judge.submission_id} is a reward model. A judge of replies must chat.")
@@ -142,12 +142,6 @@ def _covering_run(directory: Directory, order: Order, actor: str, state_of: Stat
         or judge_votes.have_people_voted_since(registry, last.started_at)
     )
     return None if has_work else last.run_id
-
-
-def _suite(directory: Directory, name: str) -> StoredSuite:
-    if suite := suites.find(directory.registry, name):
-        return suite
-    raise suites.no_such(name)
 
 
 def _digest(parts: object) -> str:

@@ -44,7 +44,7 @@ def judge_suite(directory: Directory, suite: str, options: JudgingOptions, run: 
         agreements = _agreements(asking) if official else []  # voters' conversations go to no other judge
         # Pairs with no verdict are drawn again. That costs a call only if the judge has more room now.
         _vote(plan, asking, [vote for vote in _votes(registry, plan) if vote.won is not None])
-        asking.check_on_judge()
+        asking.check_on_judge(is_over=True)
         votes = _votes(registry, plan)
         report = report_of(
             votes,

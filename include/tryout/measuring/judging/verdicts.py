@@ -1,16 +1,16 @@
 """Get a judge's verdicts on pairs of replies, in both orders, within a budget and without paying twice."""
 
-import asyncio
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from tryout.clients.inference import Http, new_http
+from tryout.clients.inference import Http
 from tryout.domain.errors import InferenceError, PermanentError, TransientError
 from tryout.domain.judging import Choice
 from tryout.domain.replies import Message
 from tryout.domain.thinking import NoAnswerError
+from tryout.measuring.evaluation.calling import ServerDownError, call_all
 from tryout.measuring.judges import ModelJudge, TooLongError
 from tryout.measuring.judging.question import choice_in, question_about
 from tryout.registry import judge_votes, judgings
@@ -45,11 +45,10 @@ class Asking:
     judge: ModelJudge
     turn: Turn
     concurrency: int
-    spent: int = 0  # in this try, with the calls that failed
-    _failed: list[str] = field(default_factory=list)
+    spent: int = 0  # in this try, with the calls that failed for good
+    _failed: list[InferenceError] = field(default_factory=list)
+    _failed_in_a_row: int = 0
     _unread: list[str] = field(default_factory=list)
-    _unkept: dict[str, Choice] = field(default_factory=dict)
-    _keeping: asyncio.Lock = field(init=False)
 
     @property
     def calls_left(self) -> int:
@@ -62,15 +61,14 @@ class Asking:
         # A verdict outranks the want of one.
         return {key: found[place] for place, key in undecided.items() if place in found} | found
 
-    def _place_of(self, key: str, choice: str) -> str:
+    def _place_of(self, key: str, choice: Choice) -> str:
         """A want of a verdict holds only for these limits, as the judge may give one with more room."""
         return _digest(key, ascii(self.judge.limits)) if choice == "none" else key
 
     def decide(self, matches: Sequence[Match], most_calls: int) -> list[Verdicts | None]:
         """For as many from the start as can be paid for. None stands for a call that failed."""
-        known = self.stored(matches)
+        known, affordable = self.stored(matches), []
         jobs: dict[frozenset[str], Match] = {}
-        affordable, most_calls = [], min(most_calls, self.calls_left)
         for match in matches:
             keys = frozenset(match.questions)
             if keys not in jobs and _verdicts_of(match, known) is None:
@@ -78,75 +76,72 @@ class Asking:
                     break  # taking only the free ones from here on would favour ties
                 jobs[keys] = match
             affordable.append(match)
-        asyncio.run(self._ask_all(list(jobs.values()), known))
+        orders = [list(match.questions.items()) for match in jobs.values()]
+        self._ask_all([first for first, _ in orders], known)
+        # With no verdict in one order there is no vote, so the other would be paid for in vain.
+        self._ask_all([second for (key, _), second in orders if known.get(key, "none") != "none"], known)
         return [_verdicts_of(match, known) for match in affordable]
 
-    def check_on_judge(self, fewest_calls: int = 1) -> None:
-        """Stop, if most calls so far have given nothing."""
+    def check_on_judge(self, is_over: bool = False) -> None:
+        """Stop, if its calls give nothing."""
         name, calls = self.judge.submission_id, self.spent
-        if len(self._failed) >= fewest_calls and len(self._failed) > calls / 2:
+        if self._failed_in_a_row >= _BEFORE_GIVING_UP or (is_over and len(self._failed) > calls / 2):
             raise TransientError(
                 f"{len(self._failed)} of {calls} calls to the judge {name} failed. "
                 f"The last: {self._failed[-1]}"
             )
         if len(self._unread) >= _BEFORE_GIVING_UP and len(self._unread) > calls * 0.8:
             raise PermanentError(
-                f"The judge {name} gave no verdict in {len(self._unread)} of {calls} calls, so no more are "
-                f"made. Name a stronger judge. The last: {self._unread[-1]}"
+                f"The judge {name} gave no verdict in {len(self._unread)} calls, so no more are made. "
+                f"Name a stronger judge. The last: {self._unread[-1]}"
             )
 
-    async def _ask_all(self, matches: list[Match], known: dict[str, Choice]) -> None:
-        waiting, troubles = iter(matches), list[Exception]()
-        self._keeping = asyncio.Lock()  # a lock belongs to one loop
+    def _ask_all(self, questions: Sequence[tuple[str, list[Message]]], known: dict[str, Choice]) -> None:
+        """Trouble stops only new calls, so that what has been asked for is kept."""
+        answered: dict[int, Choice] = {}
+        troubles: list[Exception] = []
 
-        async def work(http: Http) -> None:
-            """Trouble stops the others only between calls, so that what they have asked for is kept."""
+        async def call(http: Http, number: int) -> Choice | None:
+            if number not in answered and not troubles:  # a check on the server repeats a call
+                answered[number] = await self._ask(http, questions[number][1])
+            return answered.get(number)
+
+        def keep(arrived: list[tuple[int, Choice | InferenceError | None]]) -> None:
             try:
-                while not troubles and (match := next(waiting, None)):
-                    await self._ask_both(http, match, known)
-                    self.check_on_judge(_BEFORE_GIVING_UP)
+                self._keep({questions[number][0]: found for number, found in arrived if found}, known)
             except Exception as error:
                 troubles.append(error)
 
-        async with new_http() as http:
-            await asyncio.gather(*(work(http) for _ in range(self.concurrency)))
+        numbers = [number for number, (key, _) in enumerate(questions) if key not in known]
+        try:
+            call_all(numbers, call, keep, self.concurrency)
+        except ServerDownError as error:
+            raise TransientError(f"The judge {self.judge.submission_id} does not answer: {error}") from None
         if troubles:
             raise troubles[0]
 
-    async def _ask_both(self, http: Http, match: Match, known: dict[str, Choice]) -> None:
-        for key, question in match.questions.items():
-            if key not in known:
-                if (choice := await self._ask(http, question)) is None:
-                    return
-                await self._keep(self._place_of(key, choice), choice)
-                known[key] = choice
-            if known[key] == "none":
-                return
-
-    async def _keep(self, key: str, choice: Choice) -> None:
-        """Those that arrive during one write share the next, which spares the registry's other writers."""
-        self._unkept[key] = choice
-        async with self._keeping:
-            if key in self._unkept:
-                choices, self._unkept = self._unkept, {}
-                await asyncio.to_thread(judgings.keep_verdicts, self.registry, self.turn, choices)
-
-    async def _ask(self, http: Http, question: Sequence[Message]) -> Choice | None:
-        choice: Choice | None = "none"
+    async def _ask(self, http: Http, question: Sequence[Message]) -> Choice:
+        # Its submission's own limit, which has room for thinking if it needs that.
+        tokens = max(self.judge.target.output_tokens, _FEWEST_TOKENS)
         try:
-            # Its submission's own limit, which has room for thinking if it needs that.
-            answer = await self.judge.answer(
-                http, question, max(self.judge.target.output_tokens, _FEWEST_TOKENS)
-            )
-            if (choice := choice_in(answer.text, answer.finish_reason == "length")) == "none":
-                self._unread.append(f"it answered {answer.text!r:.80}")
+            answer = await self.judge.answer(http, question, tokens)
         except (TooLongError, NoAnswerError) as error:
             self._unread.append(str(error))
-        except InferenceError as error:
-            self._failed.append(str(error))
-            choice = None
-        self.spent += 1
+            return "none"
+        if (choice := choice_in(answer.text, answer.finish_reason == "length")) == "none":
+            self._unread.append(f"it answered {answer.text!r:.80}")
         return choice
+
+    def _keep(self, arrived: dict[str, Choice | InferenceError], known: dict[str, Choice]) -> None:
+        choices = {key: found for key, found in arrived.items() if isinstance(found, str)}
+        self.spent += len(arrived)
+        self._failed += [found for found in arrived.values() if isinstance(found, InferenceError)]
+        self._failed_in_a_row = 0 if choices else self._failed_in_a_row + len(arrived)
+        if choices:
+            placed = {self._place_of(key, choice): choice for key, choice in choices.items()}
+            judgings.keep_verdicts(self.registry, self.turn, placed)
+            known |= choices
+        self.check_on_judge()
 
 
 def _verdicts_of(match: Match, known: dict[str, Choice]) -> Verdicts | None:
