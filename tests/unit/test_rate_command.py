@@ -122,3 +122,17 @@ def test_with_no_persons_vote_the_ratings_are_the_judges_and_it_says_so(rate, ra
     )
     assert "nothing checks it" in result.stderr
     assert "judge.csv holds no votes" in rate_with(judge, votes_of()).stderr
+
+
+def test_a_judges_file_may_lack_verdicts_and_is_warned_of_if_its_sides_tell_nothing(
+    rate, rate_with, tmp_path
+):
+    judge = votes_of(("a", "b", 30, 10))
+    result = rate_with(CLEAN, judge + "a,b,\nb,a,Error\n", "--json")
+    assert result.json == rate_with(CLEAN, judge, "--json").json
+    assert "want of a verdict: 2, the first on line 82" in result.stderr
+    assert "line 82 has the winner 'lfet'" in rate_with(CLEAN, judge + "a,b,lfet\n").stderr
+    for one_sided in ("a,b,left\nb,a,left\n", "a,b,left\na,c,right\n"):
+        assert "cannot be told from merit" in rate_with(CLEAN, votes_of() + one_sided).stderr
+    assert "cannot be told from merit" not in result.stderr
+    assert "count twice" in rate(CLEAN, "--judge-votes", tmp_path / "votes.csv").stderr

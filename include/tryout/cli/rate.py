@@ -56,7 +56,7 @@ def rate_file(file: Path, judge_votes: Path | None = None) -> list[dict[str, Any
     tallies = Tallies()
     for vote in _numbered(file, numbers):
         tallies.add(*vote)
-    judged = Counter(_numbered(judge_votes, numbers) if judge_votes else ())
+    judged = _judges_votes(judge_votes, file, numbers) if judge_votes else None
     if not (judged if judge_votes else numbers):
         raise RefusedError(f"{judge_votes or file} holds no votes.")
     _warn_of_near_twins(list(numbers))
@@ -80,12 +80,35 @@ def rate_file(file: Path, judge_votes: Path | None = None) -> list[dict[str, Any
     return sorted(rows, key=lambda row: -row["rating"])
 
 
-def _numbered(file: Path, numbers: dict[str, int]) -> Iterator[tuple[int, int, Winner]]:
-    for vote in read_votes(file):
+def _numbered(
+    file: Path, numbers: dict[str, int], undecided: list[int] | None = None
+) -> Iterator[tuple[int, int, Winner]]:
+    for vote in read_votes(file, undecided=undecided):
         left, right = (numbers.setdefault(name, len(numbers)) for name in (vote.left, vote.right))
         if len(numbers) > MOST_MODELS:
             raise RefusedError(f"By line {vote.line}, {file} names more than {MOST_MODELS:,} models.")
         yield left, right, vote.winner
+
+
+def _judges_votes(file: Path, peoples: Path, numbers: dict[str, int]) -> Counts:
+    undecided: list[int] = []
+    judged, winners = Counter(_numbered(file, numbers, undecided)), Counter[str]()
+    if file.samefile(peoples):
+        raise RefusedError(f"{file} is given as people's votes and as the judge's, and would count twice.")
+    if undecided:
+        progress(f"Passed over for want of a verdict: {len(undecided):,}, the first on line {undecided[0]}.")
+    for (*_, winner), times in judged.items():
+        winners[winner] += times
+    if decided := winners["left"] + winners["right"]:
+        progress(f"The judge chose the first reply in {winners['left'] / decided:.0%} of {decided:,} votes.")
+    lefts, rights = ({vote[side] for vote in judged} for side in (0, 1))
+    if decided and (lefts.isdisjoint(rights) or decided in (winners["left"], winners["right"])):
+        progress(
+            "warning: One side always wins, or no model is seen on both sides. So the judge's liking for a "
+            "side cannot be told from merit, and its votes count for little. Give the sides in the order "
+            "that it saw them, and let it see both orders."
+        )
+    return judged
 
 
 def _with_judge(wins: "Floats", judged: Counts) -> "Ratings":
@@ -94,13 +117,6 @@ def _with_judge(wins: "Floats", judged: Counts) -> "Ratings":
 
     votes = Votes.counted(len(wins), judged)
     ratings, trust = combine(wins, JudgeFit(votes, votes.first_place).ratings())
-    sides = Counter[str]()
-    for (*_, winner), times in judged.items():
-        sides[winner] += times
-    if decided := sides["left"] + sides["right"]:
-        progress(
-            f"The judge chose the first reply in {sides['left'] / decided:.0%} of {decided:,} decided votes."
-        )
     if trust:
         progress(f"Against people: {describe_trust(trust)}.")
     else:

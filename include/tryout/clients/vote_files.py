@@ -16,6 +16,7 @@ _WINNERS: dict[str, Winner] = {
     **dict.fromkeys(("right", "model_b", "model b", "b"), "right"),
     **dict.fromkeys(("tie", "draw", "tie (bothbad)", "both_bad", "both bad"), "tie"),
 }
+_NO_VERDICT = ("", "error", "invalid", "unknown", "none", "null", "nan", "n/a")
 
 
 @dataclass(slots=True)
@@ -27,8 +28,13 @@ class VoteRow:
     cells: dict[str, str]
 
 
-def read_votes(path: Path, code_page: str | None = "cp1252") -> Iterator[VoteRow]:
-    """The code page is that of Excel's plain CSV. Under another, names look odd but still differ."""
+def read_votes(
+    path: Path, code_page: str | None = "cp1252", undecided: list[int] | None = None
+) -> Iterator[VoteRow]:
+    """The code page is that of Excel's plain CSV. Under another, names look odd but still differ.
+
+    Given `undecided`, the lines on which a judge gave no verdict go there, and are not refused.
+    """
     try:
         with path.open("rb") as file:
             data = file.read(_LARGEST_FILE + 1) if path.stat().st_size <= _LARGEST_FILE else None
@@ -36,7 +42,12 @@ def read_votes(path: Path, code_page: str | None = "cp1252") -> Iterator[VoteRow
             raise ValueError(f"it is over {_LARGEST_FILE // 2**20} MiB")
         text = decode(data, code_page)
         for line, row in csv_rows(text, _is_header, "left,right,winner or model_a,model_b,winner"):
-            yield _vote(line, row)
+            try:
+                yield _vote(line, row)
+            except ValueError:
+                if undecided is None or _tidy(row.get("winner", "")).lower() not in _NO_VERDICT:
+                    raise
+                undecided.append(line)
     except OSError as error:
         raise RefusedError(f"{path} cannot be read: {error.strerror}.") from None
     except ValueError as error:
