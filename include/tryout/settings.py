@@ -42,7 +42,7 @@ _MIN_SCORE_AGREEMENT: dict[Profile, float] = {
     "w4a16-tuned": 0.85,
 }
 # A person needs time to read a reply. A model that was only measured has nobody to wait for.
-_IDLE, _IDLE_WITHOUT_CALLERS = timedelta(minutes=2), timedelta(seconds=5)
+_IDLE, _IDLE_WITHOUT_CALLERS = timedelta(minutes=1), timedelta(seconds=5)
 
 
 def _split_commas(value: Any) -> Any:
