@@ -146,7 +146,7 @@ def test_files_of_its_own_that_a_shared_server_would_not_read(name, change, caus
     write_json(adapter / "generation_config.json", {})
     assert obstacles(adapter) == ""
     update_json(adapter / name, **change)
-    assert obstacles(adapter) == cause
+    assert (obstacles(adapter), planned(adapter).notes) == (cause, ())
 
 
 @pytest.mark.parametrize(
@@ -173,12 +173,13 @@ def test_the_artifact_means_to_peft_what_the_source_does(options, model, tmp_pat
     torch.testing.assert_close(outputs(again.base_model.model), outputs(trained.base_model.model))
 
 
-def test_other_spellings_of_the_names_give_the_same_weights(adapter, out):
+@pytest.mark.parametrize("prefix", ["", "_orig_mod.base_model.model.", "base_model.model._orig_mod."])
+def test_other_spellings_of_the_names_give_the_same_weights(prefix, adapter, out):
     expected = load_file(adapter / WEIGHTS)
     with editing_weights(adapter, WEIGHTS) as weights:
         for name in list(weights):
             other = name.removeprefix("base_model.model.").replace(".weight", ".default.weight")
-            weights[other] = weights.pop(name)
+            weights[prefix + other] = weights.pop(name)
     write_adapter(str(adapter), str(out))
     torch.testing.assert_close(load_file(out / WEIGHTS), expected, rtol=0, atol=0)
 

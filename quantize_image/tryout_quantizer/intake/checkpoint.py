@@ -68,7 +68,10 @@ def _explain_missing_weights(listing: Listing) -> Refused:
             f"{label} has {others[0]}, but no {SINGLE_FILE} or {INDEX}. "
             "Save the model in the transformers layout with save_pretrained."
         )
-    return Refused(f"{label} has no weights at its top level. Name the place that holds {SINGLE_FILE}.")
+    return Refused(
+        f"{label} has no weights at its top level. "
+        f"Name the place that holds {SINGLE_FILE} or adapter_model.safetensors."
+    )
 
 
 def _read_index(data: bytes) -> dict[str, str]:

@@ -60,7 +60,8 @@ def _sort_tensors(adapter: Adapter) -> tuple[dict[str, dict[str, StoredTensor]],
     factors: dict[str, dict[str, StoredTensor]] = defaultdict(dict)
     whole: dict[str, StoredTensor] = {}
     for tensor in adapter.shard.tensors:
-        name = tensor.name.removeprefix("base_model.model.")
+        # torch.compile puts _orig_mod into the names of what it wraps.
+        name = tensor.name.replace("_orig_mod.", "").removeprefix("base_model.model.")
         if tensor.dtype not in FLOAT_NAMES:
             raise Refused(
                 f"The adapter's {name} is stored as {tensor.dtype}. Save it in float32 or bfloat16."

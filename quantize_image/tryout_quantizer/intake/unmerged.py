@@ -37,7 +37,9 @@ def read_unmerged(model: Model, adapter: Adapter, base: Checkpoint, max_rank: in
         for module, update in modules.items()
         for part, tensor in (("A", update.down), ("B", update.up))
     }
-    return Unmerged(rank, tuple(obstacles), _notes(adapter), _config(strengths, base), factors)
+    return Unmerged(
+        rank, tuple(obstacles), () if obstacles else _notes(adapter), _config(strengths, base), factors
+    )
 
 
 def _obstacles_in_weights(model: Model, adapter: Adapter, base: Checkpoint) -> list[str]:
