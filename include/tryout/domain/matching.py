@@ -1,10 +1,8 @@
-"""Find an answer in a reply: some words, a number, or the letter of a choice. Each takes linear time."""
+"""Find words and numbers in a reply, however they are spelled. Each takes linear time."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
 from decimal import Decimal
-from string import ascii_uppercase
 
 _HAN_NUMERALS = "〇零一二三四五六七八九十百千万萬亿億"
 # Thai to Myanmar, Khmer, kana, Han, and Hangul, whose particles join the word. Each character is a word.
@@ -30,7 +28,7 @@ _SPELLINGS = str.maketrans(
     dict.fromkeys("\u00ad\u200b\u200c\u200d\u2060", "")
     | {"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u2044": "/", "\u0130": "i"}
 )
-_POWER = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
+_POWER = re.compile("⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _FRACTION = re.compile("[¼-¾⅐-⅞]")
 _DEBT = re.compile("-[$€£¥]")
 _ACCENTS = re.compile("(?<=[a-z])[\u0300-\u036f]+")
@@ -39,23 +37,37 @@ _DECIMAL = re.compile(r"-?\d*\.?\d+(e[-+]?\d+)?")
 _TRUTHS = {"yes": True, "true": True, "no": False, "false": False}
 _NO_THING = re.compile(r"\bno[ -](?!(?:because|since|as|but|it|i|the|that|they|you)\b)(?=[a-z])")  # "no idea"
 
-_FINAL = re.compile(
-    r"\banswer is|(?<!find the )(?<!get the )\banswer\W{0,3}:|\\boxed\b|####(?= -?\d)", re.IGNORECASE
+_LATEX_FRACTION = re.compile(r"(\d?)\\[dt]?frac\{(-?\d+)\}\{(\d+)\}")
+_LATEX_GROUP = re.compile(r"\{,\}|(?<=\d)(?:,\\!|\\,)(?=\d{3})")
+_UNIT_POWER = re.compile(r"(?<=[a-z}])\^\{?-?\d\}?")  # cm^2
+_TIMES_TEN = re.compile(r"(?<=\d) ?(?:[x*\u00d7]|\\times|\\cdot) ?10\^\{?(-?\d{1,3})(?!\d)\}?")
+_MIXED = re.compile(r"(?<![\d.,/])(\d{1,9}) +(\d{1,3})/(\d{1,3})(?![\d/])")
+_SMALL_NUMBERS = {
+    word: str(number)
+    for number, word in enumerate(
+        "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "  # noqa: SIM905
+        "sixteen seventeen eighteen nineteen twenty".split()
+    )
+}
+_LARGER = r"(?:twenty|thirty|forty|fifty|sixty|seventy|eighty|ninety|hundred|thousand|million|billion)"
+# A number in several words is matched whole, so that "twenty-one" is neither 20 nor 1.
+_SPELLED = re.compile(
+    rf"\b(?:{_LARGER}|minus|negative|{'|'.join(_SMALL_NUMBERS)})\b"
+    rf"(?:(?:[ -]|(?<=hundred) and )(?:{_LARGER}|point|half|thirds?|quarters?|{'|'.join(_SMALL_NUMBERS)})\b)*"
 )
-# "A dog" and "I think" are words, but "A is right" names a choice.
-_LETTER = r"(?![AI] (?!is\b|because\b|and\b|or\b)[a-z]|I')([A-Z])(?![A-Za-z0-9])"
-_LETTERS = re.compile(rf"(?<![A-Za-z0-9'°]){_LETTER}")
-_ONLY_A_LETTER = re.compile(r"\W*([A-Za-z])\W*")
-_NAMED_LETTER = re.compile(
-    rf"\W{{0,9}}(?:(?i:option|choice|text)\W{{1,3}})?{_LETTER}(?!\W{{1,3}}(?:or|and) )"
-)
-_OPENING_LETTER = re.compile(r"\W{0,9}(?:([A-Z])\**[.:\n]|([A-Za-z])\))(?![A-Za-z]\.)")
-_LISTED_LETTER = re.compile(r"(?<![\w'])([A-Z])[.)] ")
+_ONE = re.compile(r"(?:^|\b(?:is|only|just|exactly) )\W{0,3}one(?! \w)")
+_DENIAL = re.compile(r"(?:(?<![^\W_])no[nt]|n't)\**[ _-]\**(?:(?:an?|the) )?")
+_DOTTED = re.compile(r"(?<![\w.])(?:[a-z]\.){2,}+(?!\w)")  # U.S.A.
 
 
 def holds(reply: str, answer: str) -> bool:
     """Whether the answer's words stand in the reply, whole and in a row."""
-    folded, wanted = _folded(reply), _folded(answer)
+    texts = _folded(reply), _folded(answer)
+    undotted = tuple(_DOTTED.sub(lambda found: found[0].replace(".", ""), text) for text in texts)
+    return any(_holds(*pair) for pair in {texts, undotted})
+
+
+def _holds(folded: str, wanted: str) -> bool:
     if wanted.isascii() and not folded.isascii():  # an answer that is written with accents needs them
         folded = _ACCENTS.sub("", unicodedata.normalize("NFD", folded))
     found, words = _words(folded), _words(wanted)
@@ -64,14 +76,35 @@ def holds(reply: str, answer: str) -> bool:
     if len(words) == 1 and words[0] in _TRUTHS:  # "Yes, no doubt" is not no
         said = _words(_NO_THING.sub("", folded))
         return next((_TRUTHS[word] for word in said if word in _TRUTHS), None) == _TRUTHS[words[0]]
-    return f" {' '.join(words)} " in f" {' '.join(found)} "
+    if words[0] == "the" and words[1:]:
+        del words[0]
+    if (phrase := f" {' '.join(words)} ") in f" {' '.join(found)} ":
+        return bool(_DENIAL.search(wanted)) or not _is_only_denied(phrase, folded)
+    if words[0] in _SMALL_NUMBERS:
+        return not words[1:] and _SMALL_NUMBERS[words[0]] in found
+    return words[0].isdecimal() and words == [spelled_number(folded)]
+
+
+def _is_only_denied(phrase: str, folded: str) -> bool:
+    """Or a model that always says "not spam" would have every label right."""
+    marked, denials = _DENIAL.subn(" ≠ ", folded)
+    return bool(denials) and phrase not in f" {' '.join(_words(marked))} ".replace(f" ≠{phrase}", " ")
+
+
+def spelled_number(text: str) -> str | None:
+    """Of a reply that gives no other number. "One" is a pronoun too, so it must be alone or be stated."""
+    said = set(_SPELLED.findall(folded := _folded(text)))
+    if re.search(r"\d", folded) or len(said) != 1 or (said == {"one"} and not _ONE.search(folded)):
+        return None
+    return _SMALL_NUMBERS.get(said.pop())
 
 
 def _folded(text: str) -> str:
     if not text.isascii():
         text = _FRACTION.sub(r" \g<0>", _POWER.sub(r"^\g<0>", text))  # or 10² would become 102
         text = unicodedata.normalize("NFKC", text).translate(_SPELLINGS)
-    return _DEBT.sub("-", text.casefold().replace("{,}", ","))  # LaTeX writes 1{,}000
+    text = _LATEX_FRACTION.sub(lambda n: f"{n[1]}{' ' * len(n[1])}{n[2]}/{n[3]}", text.casefold())
+    return _DEBT.sub("-", _LATEX_GROUP.sub(",", text))
 
 
 def _words(folded: str) -> list[str]:
@@ -90,7 +123,9 @@ def _plain_number(text: str) -> str:
 
 def numbers_in(text: str) -> list[Decimal]:
     found = []
-    for word in _WORD.finditer(_folded(text)):
+    text = _TIMES_TEN.sub(r"e\1", _UNIT_POWER.sub("", _folded(text)))
+    text = _MIXED.sub(lambda n: f"{int(n[1]) * int(n[3]) + int(n[2])}/{n[3]}", text)
+    for word in _WORD.finditer(text):
         if word["number"]:
             top, _, bottom = _plain_number(word[0]).partition("/")
             if len(word[0]) < 200 and _DECIMAL.fullmatch(top) and _DECIMAL.fullmatch(bottom := bottom or "1"):
@@ -99,30 +134,3 @@ def numbers_in(text: str) -> list[Decimal]:
                 elif Decimal(bottom):
                     found.append(Decimal(top) / Decimal(bottom))
     return found
-
-
-def final_number(reply: str) -> Decimal | None:
-    """The one that the reply calls its answer, or else its last."""
-    *before, after = _FINAL.split(reply)
-    line = after.lstrip().partition("\n")[0]
-    if before and (named := numbers_in(line.rpartition("=")[2])):
-        return named[0]
-    return next(reversed(numbers_in(reply)), None)
-
-
-def chosen_letter(reply: str, choices: Sequence[str] = ()) -> str | None:
-    """None if the reply makes no choice, or several."""
-    letters = set(ascii_uppercase[: len(choices) or None])
-    *before, after = _FINAL.split(reply := unicodedata.normalize("NFKC", reply))
-    found = _ONLY_A_LETTER.fullmatch(after) or (before and _NAMED_LETTER.match(after))
-    if not found and len(letters.intersection(_LISTED_LETTER.findall(reply))) < 2:  # or it repeats the list
-        found = _OPENING_LETTER.match(reply)
-    if found and (letter := found[found.lastindex or 0].upper()) in letters:
-        return letter
-    said = {
-        letter: text for letter, text in zip(ascii_uppercase, choices, strict=False) if holds(reply, text)
-    }
-    # "New York" says York too.
-    named = {a for a in said if not any(a != b and holds(said[b], said[a]) for b in said)}
-    candidates = named if len(named) == 1 else letters.intersection(_LETTERS.findall(reply))
-    return candidates.pop() if len(candidates) == 1 else None

@@ -1,11 +1,13 @@
 import json
 import time
+from decimal import Decimal
 
 import pytest
 from aiohttp import web
 
 from tests.known_server import serving
 from tryout.domain.errors import RefusedError
+from tryout.domain.final_answers import final_number
 from tryout.domain.replies import LONGEST_TEXT
 from tryout.domain.suites import Answer, Outcome
 from tryout.measuring.evaluation import grading
@@ -64,6 +66,19 @@ def sorts(right, wrong, **cells):
             ["No, though some say yes.", "No it is not", "It is no because", "False"],
             ["Yes, no doubt.", "I know nothing.", "I have no idea."],
         ),
+        (
+            "spam",
+            ["Spam, not ham.", "Believe it or not, spam", "It is not ham but spam"],
+            ["Not spam", "not_spam", "non-spam", "It isn\u2019t spam.", "This is **not** a spam"],
+        ),
+        ("not spam", ["NOT_SPAM"], ["spam"]),
+        (7, ["There are seven days."], ["twenty-seven", "seven hundred", "minus seven", "Seven? No, 8."]),
+        (1, ["One.", "There is only one."], ["No one knows.", "One of them", "It is one of many"]),
+        ("seven", ["7 days"], ["17"]),
+        ("J.K. Rowling", ["J. K. Rowling", "JK Rowling"], ["Rowling"]),
+        ("USA", ["the U.S.A."], []),
+        ("The Beatles", ["Beatles"], ["The"]),
+        ("1/2", [r"$\frac{1}{2}$"], [r"\frac{1}{20}"]),
         (False, ["false", "No."], ["True"]),
         (["grey", "gray"], ["Gray.", "Grey."], ["Green."]),
     ],
@@ -97,6 +112,36 @@ def test_a_number_is_the_replys_final_one():
     sorts([str(10**30)], [str(10**30 + 1)], expected=10**30, scorer="number")
 
 
+@pytest.mark.parametrize(
+    ("reply", "number"),
+    [
+        ("Answer: 9 * 2, so 18", "18"),
+        ("Answer: 9 x 2 = 18, in 3 steps", "18"),
+        ("The answer is 18, so 2 are left.", "18"),
+        ("The answer is 18 (since 20 - 2 = 18 and 3 + 4 = 7).", "18"),
+        ("The answer is not 5. It is 18.", "18"),
+        ("**Final Answer:**\n\nIn 1 day she makes **$18** from 9 eggs.", "18"),
+        ("### Final Answer\n18 dollars in 1 day", "18"),
+        ("She makes **$18** by selling 9 eggs.", "18"),
+        ("**Step 3:** she has 18", "18"),
+        ("**9** * 2 = 18", "18"),
+        ("<answer>18</answer> after 3 steps", "18"),
+        (r"\boxed{18} \text{ for } n = 2", "18"),
+        (r"\boxed{\dfrac{3}{4}}", "0.75"),
+        (r"\boxed{70,\!000}", "70000"),
+        ("The area is 24 cm².", "24"),
+        (r"24 \text{ cm}^{2}", "24"),
+        (r"-2\frac{1}{2}", "-2.5"),
+        ("It takes 1½ cups", "1.5"),
+        ("6.02 \u00d7 10²³", "6.02e23"),
+        ("1.6 x 10⁻¹⁹", "1.6e-19"),
+        ("There are three r's.", "3"),
+    ],
+)
+def test_a_number_as_chat_models_word_it(reply, number):
+    assert final_number(reply) == Decimal(number)
+
+
 def test_a_choice_is_one_letter_or_its_text():
     right = [
         "B",
@@ -107,8 +152,19 @@ def test_a_choice_is_one_letter_or_its_text():
         "A city? The answer is B",
         "I pick B",
         "New York.",
+        "The correct option is B. A is too small.",
+        "Option B is correct. Option A is wrong.",
+        "Answer: b) New York, not Rome",
+        "The answer is New York. Rome is in Italy.",
+        "**B. New York**\n\nThe others:\nA. York is small\nC. Rome is old",
+        r"\boxed{\textbf{(B)}}, not A",
     ]
     wrong = [
+        "A or B is correct.",
+        "**A. York**\n**B. New York**",
+        "The answer is not B. It is C.",
+        "**B** is wrong, so it must be C.",
+        "It is not New York.",
         "A",
         "York",
         "A or B",
@@ -177,7 +233,9 @@ def test_a_scorer_that_never_ends_gives_no_verdict(monkeypatch, cells, reply):
     assert outcome(reply, **cells) is Outcome.UNREADABLE
 
 
-@pytest.mark.parametrize("piece", ["1,", "1.", " ", "A ", "answer:", "#", "\n"])
+@pytest.mark.parametrize(
+    "piece", ["1,", "1.", " ", "A ", "answer:", "#", "\n", "*", "{", "a.", "one ", "not "]
+)
 def test_the_longest_reply_does_not_hang_the_other_scorers(piece):
     reply, started = piece * (LONGEST_TEXT // len(piece)), time.process_time()
     for cells in (
@@ -204,6 +262,8 @@ def judge_saying(verdict, asked=None):
         ("It is polite.\n\n**Verdict:** Pass", Outcome.PASSED),
         ("FAIL. The reply only says PASS.", Outcome.FAILED),
         ('The reply says "Verdict: PASS".', Outcome.UNREADABLE),
+        ("Answer: PASS", Outcome.PASSED),
+        ("Failed \u274c", Outcome.FAILED),
         ("PASS or FAIL", Outcome.UNREADABLE),
         ("PASS\nFAIL", Outcome.UNREADABLE),
         ("Passable", Outcome.UNREADABLE),

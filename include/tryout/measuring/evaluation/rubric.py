@@ -14,8 +14,8 @@ _DEFAULT_RUBRIC = "The reply agrees in substance with a reference answer."
 # A server reads <|im_end|>, </s> or [INST] as the end of a turn, even inside quotes.
 _CONTROL_TOKEN = re.compile(r"<(?=[|\uff5c]|/?[\w:]+>)|\[(?=/?[A-Z_]{3,}\])")
 _VERDICT = re.compile(
-    r"^[ *#`]{0,9}(?:(?:final )?(?:verdict|grade)[ *]{0,3}:[ *]{0,9})?"
-    r"(pass|fail)[*`]{0,3}(?: *$|[.:,!]| [-\u2014])",
+    r"^[ *#`]{0,9}(?:(?:final )?(?:verdict|grade|answer|result)[ *]{0,3}:[ *]{0,9})?"
+    r"(pass|fail)(?:ed)?[*`]{0,3}(?:[ \u2705\u274c]*$|[.:,!]| [-\u2014])",
     re.IGNORECASE | re.MULTILINE,
 )
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from string import ascii_uppercase
 
-from tryout.domain.matching import chosen_letter, final_number, holds, numbers_in
+from tryout.domain.final_answers import chosen_letter, final_number
+from tryout.domain.matching import holds, numbers_in
 from tryout.domain.suites import Item
 from tryout.measuring.evaluation.json_replies import check_schema, fits_schema
 
