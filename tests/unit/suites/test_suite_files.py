@@ -184,6 +184,7 @@ def test_it_says_how_it_read_the_file():
         ("prompt,expected\na,b\n,c", "line 3 has no prompt"),
         ("prompt,expected\nOne, two,3", "line 2 has more cells"),
         ('messages\n"[{""role"": ""user"""', "line 2 has messages that are not a JSON list"),
+        (b"PK\3\4\xff", "a workbook"),
         (b"prompt\nfine\ncaf\xe9", "line 3 is not UTF-8"),
         ('{"prompt": "a"}\n{"prompt": b}', "line 2 is not JSON"),
         ('[{"prompt": "a"},\n{"prompt": "b"}', "no closing ]"),
@@ -229,7 +230,25 @@ def test_items_from_a_client_are_checked_too(monkeypatch):
             checked([*good, Item(**dict(good[0]) | change)])
     monkeypatch.setattr(suite_checks, "CPU_SECONDS", -1)
     with pytest.raises(RefusedError, match="split the suite"):
-        checked(good)
+        read("prompt,pattern\na,b")
+
+
+def test_the_server_leaves_to_scoring_only_the_patterns_that_it_has_no_time_for(monkeypatch):
+    monkeypatch.setattr(suite_checks, "BRIEF_CPU_SECONDS", -1)
+    faulty = checked([Item(messages=read("prompt\na").items[0].messages, scorer="regex", expected=["("])])
+    assert grade_suite(faulty, {0: Answer(item=0, text="(")}) == [Outcome.UNREADABLE]
+    with pytest.raises(RefusedError, match="not one number"):
+        checked([Item(**dict(faulty[0]) | {"scorer": "number"})])
+
+
+def test_excels_plain_csv_is_read_with_a_note_and_other_code_pages_are_refused():
+    text = "prompt;expected\nWhere\u2019s the café?;São Paulo\n"
+    found = read_suite(text.encode("cp1252"), "Book1.CSV")
+    assert found.items == read(text).items
+    assert "Windows-1252, which gives 'Where\u2019s'" in found.notes[0]
+    for data in ("prompt\nМосква".encode("cp1251"), "prompt\ncafé".encode() + b"\x92"):  # noqa: RUF001
+        with pytest.raises(RefusedError, match="line 2 is not UTF-8"):
+            read_suite(data, "Book1.csv")
 
 
 def test_repeating_the_prompt_passes_next_to_nothing_of_the_built_in_suite():

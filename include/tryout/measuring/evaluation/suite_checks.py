@@ -13,6 +13,7 @@ from tryout.measuring.evaluation.scorers import SCORERS
 
 MOST_CATEGORIES = 200
 CPU_SECONDS = 20  # for all the patterns and schemas of a suite
+BRIEF_CPU_SECONDS = 1
 _MOST_ANSWERS = 200
 _LONGEST_CATEGORY = 100
 _MOST_TOKENS = 100_000
@@ -28,10 +29,11 @@ def at(place: str) -> Iterator[None]:
         raise ValueError(f"{place} is nested too deeply") from None
 
 
-def check_items(placed: Iterable[tuple[str, Item]]) -> None:
+def check_items(placed: Iterable[tuple[str, Item]], is_brief: bool = False) -> None:
+    """A brief check passes over the patterns and schemas that it has no time for. Scoring guards them too."""
     categories: set[str] = set()
     known = set()
-    deadline = time.thread_time() + CPU_SECONDS
+    deadline = time.thread_time() + (BRIEF_CPU_SECONDS if is_brief else CPU_SECONDS)
     for place, item in placed:
         with at(place):
             _check(item)
@@ -39,11 +41,13 @@ def check_items(placed: Iterable[tuple[str, Item]]) -> None:
             if len(categories) > MOST_CATEGORIES:
                 raise ValueError(f"has one category more than the {MOST_CATEGORIES} that a suite may have")
             for answer in item.expected:
-                if item.scorer in SCORERS and (item.scorer, answer) not in known:
+                if item.scorer not in SCORERS or (item.scorer, answer) in known:
+                    continue
+                if not (SCORERS[item.scorer].is_guarded and time.thread_time() > deadline):
                     SCORERS[item.scorer].check(answer)
                     known.add((item.scorer, answer))
-                    if time.thread_time() > deadline:
-                        raise ValueError(f"was not reached in {CPU_SECONDS} s of checking; split the suite")
+                elif not is_brief:
+                    raise ValueError(f"was not reached in {CPU_SECONDS} s of checking; split the suite")
 
 
 def _check(item: Item) -> None:

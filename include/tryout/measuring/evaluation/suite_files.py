@@ -1,5 +1,6 @@
 """Read a suite from a file, and say how it was understood."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from itertools import islice
@@ -21,6 +22,8 @@ from tryout.measuring.evaluation.suite_rows import (
     settle_indexes,
 )
 
+_ANOTHER_SCRIPT = re.compile(rb"[\xc0-\xff]{4}")  # no Western word has four accented letters in a row
+_BINARY = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15")
 _TOO_MANY = f"it has over {MOST_ITEMS:,} items; split it, or take a sample"
 
 
@@ -44,10 +47,11 @@ def read_suite(data: bytes, name: str, scorer: str | None = None) -> Reading:
             raise ValueError(f"it is over {LARGEST_FILE // 2**20} MiB")
         with at("the option"):
             scorer = scorer and scorer_named(scorer)
-        records = list(islice(records_in(decode(data), name), MOST_ITEMS + 1))
+        text, notes = _decoded(data, name)
+        records = list(islice(records_in(text, name), MOST_ITEMS + 1))
         _check_count(len(records))
         rows = merged(row_of(record, scorer) for record in records)
-        notes = [*column_notes(records), *settle_examples(rows, scorer), *settle_indexes(rows)]
+        notes += [*column_notes(records), *settle_examples(rows, scorer), *settle_indexes(rows)]
         if len(rows) < len(records):
             notes.append(f"The {len(records):,} rows have {len(rows):,} prompts, and each is asked once.")
         settle_categories(rows)
@@ -58,11 +62,26 @@ def read_suite(data: bytes, name: str, scorer: str | None = None) -> Reading:
     return Reading(items=items, version=version_of(items), notes=[*notes, *item_notes(items)])
 
 
+def _decoded(data: bytes, name: str) -> tuple[str, list[str]]:
+    """Excel's plain CSV is in a code page. A wrong one garbles prompts, so the note shows a word."""
+    if data.startswith(_BINARY):
+        raise ValueError("it is a workbook, an archive or Parquet; save it as CSV or JSON Lines")
+    try:
+        return decode(data), []
+    except ValueError:
+        is_damaged_utf8 = not data.decode(errors="ignore").isascii()
+        if is_damaged_utf8 or _ANOTHER_SCRIPT.search(data) or not name.lower().endswith((".csv", ".tsv")):
+            raise
+    text = decode(data, "cp1252")
+    word = next(word for word in text.replace("\n", " ").split(" ") if not word.isascii())
+    return text, [f"Read as Windows-1252, which gives {word[:40]!r}. If that is wrong, save it as CSV UTF-8."]
+
+
 def checked(items: Sequence[Item]) -> list[Item]:
-    """For items that a client has read."""
+    """For items that a client has read. It runs in the API server, so it is brief."""
     try:
         _check_count(len(items))
-        check_items((f"item {number}", item) for number, item in enumerate(items, start=1))
+        check_items(((f"item {n}", item) for n, item in enumerate(items, start=1)), is_brief=True)
     except ValueError as error:
         raise RefusedError(f"The suite cannot be used: {error}.") from None
     return list(items)

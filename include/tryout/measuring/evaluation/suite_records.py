@@ -56,7 +56,8 @@ def _csv_records(text: str) -> Iterator[Record]:
         header.extend(names)
         return True
 
-    for line, row in csv_rows(text, is_header, "a column named prompt or messages"):
+    wanted = "a column named prompt or messages; above a plain list of prompts, add the line: prompt"
+    for line, row in csv_rows(text, is_header, wanted):
         yield Record(f"line {line}", {name: row.get(name, "") for name in header}, is_text=True)
         # One record is enough to show which columns are passed over, and a sheet can have thousands.
         header[:] = meanings_of(tuple(header)).values()
