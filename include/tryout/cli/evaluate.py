@@ -67,6 +67,8 @@ def evaluate(
         name.strip() for name in (suite, *targets, *(n for n in (against, judge, url) if n is not None))
     ):
         raise RefusedError("An argument is empty. Is a variable not set?")
+    if targets == [against]:
+        progress(f"warning: {against} is its own baseline, so nothing is compared.")
     if url is None:
         for name in ("judge_url", "scorer", "max_tokens", "concurrency", "replies"):
             if context.params[name] is not None:

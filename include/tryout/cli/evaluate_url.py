@@ -68,6 +68,8 @@ def evaluate_at(
         count = partial(_say_count, model, len(items))
         answers = answers_from(endpoint, items, asking.max_tokens, asking.concurrency, asking.patience, count)
         _say_endings(model, answers)
+        if not asking.url.rstrip("/").endswith("/v1") and "status 404" in str(answers[0].error):
+            progress("  Most servers' --url ends in /v1.")
         outcomes[model] = grade_suite(items, answers, judge)
         if replies:
             lines += [_line(model, item, answers[n], outcomes[model][n]) for n, item in enumerate(items)]

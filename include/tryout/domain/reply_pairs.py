@@ -1,9 +1,7 @@
 """Two models' replies, item by item, with the differences first."""
 
-from collections.abc import Mapping, Sequence
-
 from tryout.domain.evaluation import Outcomes
-from tryout.domain.suites import Answer, Item, Outcome, ReplyPair, Side
+from tryout.domain.suites import Outcome
 
 
 def order_of(left: Outcomes, right: Outcomes) -> list[int]:
@@ -15,25 +13,3 @@ def order_of(left: Outcomes, right: Outcomes) -> list[int]:
         return {Outcome.OPEN: 2, Outcome.PASSED: 4}.get(left[number], 3)
 
     return sorted(range(len(left)), key=place)
-
-
-def pairs_of(
-    items: Sequence[Item],
-    left_answers: Mapping[int, Answer],
-    left_outcomes: Outcomes,
-    right_answers: Mapping[int, Answer],
-    right_outcomes: Outcomes,
-) -> list[ReplyPair]:
-    def side(number: int, answers: Mapping[int, Answer], outcomes: Outcomes) -> Side:
-        answer = answers.get(number) or Answer(item=number, ending="error", error="it was not asked")
-        return Side(answer=answer, outcome=outcomes[number])
-
-    return [
-        ReplyPair(
-            number=number,
-            item=items[number],
-            left=side(number, left_answers, left_outcomes),
-            right=side(number, right_answers, right_outcomes),
-        )
-        for number in order_of(left_outcomes, right_outcomes)
-    ]

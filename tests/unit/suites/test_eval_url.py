@@ -6,8 +6,7 @@ from aiohttp import web
 from tests.commands import run_in_process
 from tests.known_server import running_known_server
 from tryout.cli.evaluation_reports import say_pairs
-from tryout.domain.reply_pairs import pairs_of
-from tryout.domain.suites import Answer, Outcome
+from tryout.domain.suites import Answer, Outcome, ReplyPair, Side
 from tryout.measuring.evaluation.suite_files import read_suite
 
 RIGHT = {"good": 28, "near": 27, "old": 18, "ruined": 0}  # of 30
@@ -108,8 +107,9 @@ def test_a_judge_elsewhere_never_gets_the_servers_key(evaluate, monkeypatch):
 def test_replies_stand_side_by_side_and_stay_text(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "43")
     items = read_suite(b"prompt,expected\nCapital?,Tokyo", "s").items
-    answers = {0: Answer(item=0, text="东京" * 6 + "\n\x1b[2J")}
-    say_pairs("a", "b", pairs_of(items, answers, [Outcome.FAILED], {}, [Outcome.ERROR]))
+    left = Side(answer=Answer(item=0, text="东京" * 6 + "\n\x1b[2J"), outcome=Outcome.FAILED)
+    right = Side(answer=Answer(item=0, ending="error", error="it was not asked"), outcome=Outcome.ERROR)
+    say_pairs("a", "b", [ReplyPair(number=0, item=items[0], left=left, right=right)])
     assert capsys.readouterr().out.splitlines()[3:-1] == [
         "a: FAILED            | b: no reply",
         "-------------------- | --------------------",
