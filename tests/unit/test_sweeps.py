@@ -144,3 +144,24 @@ def test_a_timeout_still_gives_the_ids_and_each_source_has_a_key_of_its_own(stac
     ]
     assert len(set(stack.keys)) == 2
     assert "t/c was not submitted" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "pattern", ["lr{}/outputs", "Qwen2.5-7B-Instruct-lora-lr{}e-4", "lr{}-of-a-run-with-a-very-long-name"]
+)
+def test_runs_with_like_names_can_be_told_apart(tmp_path, pattern):
+    runs = [pattern.format(number) for number in (1, 3)]
+    for run in runs:
+        (tmp_path / run / "checkpoint-10").mkdir(parents=True)
+    found = read_sources([str(tmp_path / run) for run in runs], {}, None, sweep=False)
+    assert [one.label for one in found] == [f"{run}/checkpoint-10" for run in runs]
+    assert [one.fields["labels"]["sweep"] for one in found] == [run.replace("/", "-") for run in runs]
+    assert len({one.fields["name"] for one in found}) == len(runs)
+
+
+def test_a_final_model_in_a_folder_of_its_own_comes_last_and_any_other_is_named(run, capsys):
+    for name in ("final_checkpoint", "merged"):
+        shutil.copytree(run.parent / "model", run / name)
+    steps = [one.fields["labels"]["step"] for one in read_sources([str(run)], {}, None, sweep=False)]
+    assert steps == ["50", "200", "1000", "final_checkpoint"]
+    assert "merged is no checkpoint" in capsys.readouterr().err

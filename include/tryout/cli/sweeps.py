@@ -1,9 +1,11 @@
 """Turn several sources, and trainers' folders of checkpoints, into a list of things to submit."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -61,13 +63,9 @@ def read_sources(
         for source in _read(name, given, labels, sweep):
             key = (source.folder, repr(source.fields)) if source.fields else name
             groups.setdefault(source.run_folder or key, {}).setdefault(key, source)
-    return [
-        source
-        for group in groups.values()
-        for source in sorted(
-            group.values(), key=lambda one: (one.folder == one.run_folder, _order(one.folder))
-        )
-    ]
+    sources = [source for group in groups.values() for source in sorted(group.values(), key=_place)]
+    runs = _run_names(list(dict.fromkeys(source.run_folder for source in sources if source.run_folder)))
+    return [_as_step(one, one.run_folder, runs) if one.run_folder else one for one in sources]
 
 
 def _read(name: str, given: dict[str, Any], labels: Sequence[str] | None, sweep: bool) -> list[Source]:
@@ -77,26 +75,61 @@ def _read(name: str, given: dict[str, Any], labels: Sequence[str] | None, sweep:
         return [Source(name, error=str(error))]
     fields = with_labels(fields, labels)
     if folder and is_sweep(folder, sweep):
-        final = [folder] if holds_a_model(folder) else []
-        return [_step(fields, folder, path) for path in [*checkpoints_in(folder), *final]]
-    if folder and _CHECKPOINT.fullmatch(folder.name):
-        return [_step(fields, folder.parent, folder)]
-    return [Source(name, fields, folder)]
+        steps, run_folder = [*checkpoints_in(folder), *_final_models(folder)], folder
+    elif folder and _CHECKPOINT.fullmatch(folder.name):
+        steps, run_folder = [folder], folder.parent
+    else:
+        return [Source(name, fields, folder)]
+    return [Source(name, fields | {"model_repo": str(step)}, step, run_folder) for step in steps]
 
 
-def _step(fields: dict[str, Any], run_folder: Path, folder: Path) -> Source:
-    step = _FINAL if folder == run_folder else folder.name.removeprefix("checkpoint-")
-    stem = str(fields.get("name") or run_folder.name or "sweep")
-    ending = f"-step{step}" if step.isdecimal() else f"-{step}"
+def _final_models(run_folder: Path) -> list[Path]:
+    """Trainers save it in the folder itself, or in one such as final_checkpoint."""
+    others = [path for path in sorted(run_folder.glob("*/")) if not _CHECKPOINT.fullmatch(path.name)]
+    found = [path for path in (*others, run_folder) if holds_a_model(path)]
+    final = [path for path in found if path == run_folder or path.name.startswith(_FINAL)]
+    for path in (path for path in found if path not in final):
+        progress(f"{path} is no checkpoint, so it is left out. To submit it too, name it.")
+    return final
+
+
+def _run_names(run_folders: Sequence[Path]) -> dict[Path, Path]:
+    """Each one's own name, unless another has that too. Then they get the path below their common parent."""
+    names = {}
+    for folder in run_folders:
+        namesakes = [other.parent for other in run_folders if other.name == folder.name]
+        names[folder] = folder.relative_to(os.path.commonpath(namesakes))
+    return names
+
+
+def _as_step(source: Source, run_folder: Path, runs: dict[Path, Path]) -> Source:
+    fields, below = source.fields, (source.folder or run_folder).relative_to(run_folder)
+    step = below.name.removeprefix("checkpoint-") or _FINAL
+    stems = {folder: "-".join(name.parts) or "sweep" for folder, name in runs.items()}
+    if given := fields.get("name"):
+        stems = {folder: f"{given}-{stem}" if len(runs) > 1 else str(given) for folder, stem in stems.items()}
+    stem, ending = stems[run_folder], f"-step{step}" if step.isdecimal() else f"-{step}"
     own = fields.get("labels") or {}
     described = {
-        # The stem gives way, so that the id keeps the step.
-        "name": stem[: max(LONGEST_ID - len(f"m-{ending}_v10"), 1)] + ending,
-        "display_name": f"{str(fields.get('display_name') or stem)[:70]}, step {step}"[:100],
-        "labels": {"sweep": stem} | own | {"step": step} if isinstance(own, dict) else own,
+        "name": _shortened(stem, list(stems.values()), max(LONGEST_ID - len(f"m-{ending}_v10"), 1)) + ending,
+        "display_name": f"{str(fields.get('display_name') or stem)[-70:]}, step {step}"[:100],
+        "labels": {"sweep": stem[-200:]} | own | {"step": step} if isinstance(own, dict) else own,
     }
-    label = str(folder.relative_to(run_folder.parent))
-    return Source(label, fields | described | {"model_repo": str(folder)}, folder, run_folder)
+    return replace(source, label=str(runs[run_folder] / below), fields=fields | described)
+
+
+def _shortened(stem: str, stems: Sequence[str], room: int) -> str:
+    """The stem gives way, so that the id keeps the step. It keeps what tells it from the other runs'."""
+    if len(stem) <= room:
+        return stem
+    backwards = zip(*(reversed(one.split("-")) for one in stems), strict=False)
+    shared = list(takewhile(lambda words: len(stems) > 1 and len(set(words)) == 1, backwards))
+    end = len(stem) - sum(len(words[0]) + 1 for words in shared)
+    return stem[max(end - room, 0) :][:room].strip("-_. ") or "sweep"
+
+
+def _place(source: Source) -> tuple[bool, list[tuple[int, int, str]]]:
+    return source.folder == source.run_folder, _order(source.folder)
 
 
 def _order(path: Path | None) -> list[tuple[int, int, str]]:
