@@ -1,5 +1,7 @@
 """The commands, and how their errors become exit codes."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -98,6 +100,7 @@ app.add_typer(suites.app, name="suite", rich_help_panel="Evaluation", **_help_of
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python searches every module for garbage before it exits
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a reply may hold what the terminal's locale lacks
     try:

@@ -54,8 +54,10 @@ class StatusError(InferenceError):
     `param` is the field that it blames. It is the server's own text, so check it before you show it.
     """
 
-    def __init__(self, message: str, status: int, body: bytes, param: str | None = None) -> None:
-        self.status, self.body, self.param = status, body, param
+    def __init__(
+        self, message: str, status: int, body: bytes, param: str | None = None, retry_after: int = 0
+    ) -> None:
+        self.status, self.body, self.param, self.retry_after = status, body, param, retry_after
         super().__init__(message)
 
 
@@ -267,6 +269,7 @@ async def _refusal(endpoint: Endpoint, response: aiohttp.ClientResponse) -> Stat
         response.status,
         b"" if endpoint.api_key else body,
         _blamed_field(body),
+        int(pause) if re.fullmatch("[0-9]{1,9}", pause := response.headers.get("Retry-After", "")) else 0,
     )
 
 
