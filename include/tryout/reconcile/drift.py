@@ -42,8 +42,8 @@ class Drift:
     foreign: list[Workload] = field(default_factory=list)
     spare_artifacts: dict[str, datetime | None] = field(default_factory=dict)
     spare_uploads: dict[str, datetime] = field(default_factory=dict)
-    spare_entries: dict[str, str] = field(default_factory=dict)  # of adapters: each folder, and whose it is
     unregistered: defaultdict[str, Unregistered] = field(default_factory=lambda: defaultdict(Unregistered))
+    spare_entries: dict[str, str] = field(default_factory=dict)  # of adapters: each folder, and whose it is
 
     @property
     def is_trusted(self) -> bool:
