@@ -5,9 +5,11 @@ the first makes the base, the second is timed, and the rest arrive together. No 
 """
 
 import argparse
+import operator
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -27,13 +29,13 @@ FIELDS = {"generation_params": {"temperature": 0, "max_output_tokens": 16}}
 def store_sources(stack, folder, count):
     """Give each adapter's address, and their bytes in all."""
     base, size = Path(hf_hub_download(DEMO_MODEL, "config.json")).parent, 0
-    stack.s3.create_bucket(Bucket="sweep")
+    stack.s3.create_bucket(Bucket="sources")
     for seed in range(count):
         options = {"rank": 8, "strength": 0.02, "modules": ("q_proj", "v_proj"), "seed": seed}
         for path in save_adapter(folder, base, base_model_name_or_path=DEMO_MODEL, **options).iterdir():
-            stack.s3.upload_file(str(path), "sweep", f"run/step-{seed}/{path.name}")
+            stack.s3.upload_file(str(path), "sources", f"listed/step-{seed}/{path.name}")
             size += path.stat().st_size
-    return [f"s3://sweep/run/step-{seed}/" for seed in range(count)], size
+    return [f"s3://sources/listed/step-{seed}/" for seed in range(count)], size
 
 
 def deployed(stack, record):
@@ -73,44 +75,42 @@ def stored_bytes(stack):
     return sum(item["Size"] for page in pages for item in page["Contents"])
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--adapters", type=int, default=50)
-    parser.add_argument(
-        "--direct", action="store_true", help="take the rest through the steps with no Airflow"
-    )
-    options = parser.parse_args()
-    env = {"TRYOUT_GPU_CAPACITY": "1", "TRYOUT_SOURCE_PREFIXES": "s3://sweep/run/"}
-    with tempfile.TemporaryDirectory() as folder, running_stack(Path(folder) / "home", env) as stack:
-        sources, source_bytes = store_sources(stack, Path(folder) / "adapter", options.adapters)
-        merged, merged_seconds = timed(stack, sources[1], "dedicated")
-        direct.remove(stack, merged)
-        first, _ = timed(stack, sources[0], "shared")
-        second, second_seconds = timed(stack, sources[1], "shared")
-        if options.direct:
-            rest = [direct.deploy(stack, source, hosting="shared", **FIELDS) for source in sources[2:]]
-        else:
-            rest = [stack.submit(source, hosting="shared", **FIELDS) for source in sources[2:]]
-        adapters = [first, second, *(deployed(stack, record) for record in rest)]
-        base = stack.get(f"{API}/submissions/{first['base_id']}")
-        alone = list(map(likelihood, adapters))
-        with ThreadPoolExecutor(len(adapters)) as threads:
-            together = list(threads.map(likelihood, adapters))
-        gpus, stored = stack.metrics()["tryout_gpus_held", "submission"], stored_bytes(stack)
-    own = sum(
-        min(alone, key=lambda other: abs(other - heard)) == it
-        for it, heard in zip(alone, together, strict=True)
-    )
+def measure(stack, folder, count, through_airflow):
+    """Say whether every target is met."""
+    sources, source_bytes = store_sources(stack, folder, count)
+    merged, merged_seconds = timed(stack, sources[1], "dedicated")
+    direct.remove(stack, merged)
+    first, _ = timed(stack, sources[0], "shared")
+    second, second_seconds = timed(stack, sources[1], "shared")
+    submit = stack.submit if through_airflow else partial(direct.deploy, stack)
+    rest = [submit(source, hosting="shared", **FIELDS) for source in sources[2:]]
+    adapters = [first, second, *(deployed(stack, record) for record in rest)]
+    alone = list(map(likelihood, adapters))
+    with ThreadPoolExecutor(len(adapters)) as threads:
+        together = list(threads.map(likelihood, adapters))
+    nearest = [min(alone, key=lambda figure: abs(figure - heard)) for heard in together]
+    own = sum(map(operator.eq, alone, nearest))
+    base = stack.get(f"{API}/submissions/{first['base_id']}")
+    gpus, stored = stack.metrics()["tryout_gpus_held", "submission"], stored_bytes(stack)
     size, time = stored / (base["artifact"]["size_bytes"] + source_bytes), second_seconds / merged_seconds
     print(f"{len(adapters)} adapters on {gpus:g} GPU, with {len(set(alone))} different replies")
     print(f"Asked all at once, {own} gave their own reply")
     print(f"{stored:,} bytes stored: {size:.3f} times one base plus the adapters (target: {MOST_BYTES})")
     print(f"The second adapter took {time:.2f} times as long as a merged one (target: {MOST_TIME})")
-    sys.exit(
-        not (
-            gpus == 1 and own == len(set(alone)) == len(adapters) and size <= MOST_BYTES and time <= MOST_TIME
-        )
+    return gpus == 1 and own == len(set(alone)) == count and size <= MOST_BYTES and time <= MOST_TIME
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--adapters", type=int, default=50)
+    parser.add_argument(
+        "--direct", action="store_true", help="take the rest through the steps, with no Airflow"
     )
+    options = parser.parse_args()
+    env = {"TRYOUT_GPU_CAPACITY": "1", "TRYOUT_SOURCE_PREFIXES": "s3://sources/listed/"}
+    with tempfile.TemporaryDirectory() as folder, running_stack(Path(folder) / "home", env) as stack:
+        is_met = measure(stack, Path(folder) / "adapter", options.adapters, not options.direct)
+    sys.exit(not is_met)
 
 
 if __name__ == "__main__":
