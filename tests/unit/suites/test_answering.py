@@ -2,13 +2,16 @@ import asyncio
 from collections import Counter
 
 import pytest
+from aiohttp import web
 
-from tryout.clients.inference import StatusError
+from tests.known_server import running_known_server
+from tryout.clients.inference import Endpoint, StatusError
 from tryout.domain.errors import InferenceError, SupersededError
 from tryout.domain.replies import Message, Reply
 from tryout.domain.suites import Item
 from tryout.domain.thinking import OutOfTokensError
 from tryout.measuring.evaluation.answering import ServerDownError, answer_suite
+from tryout.measuring.evaluation.standalone import answers_from
 
 ITEMS = [Item(messages=[Message(role="user", content=str(number))]) for number in range(200)]
 
@@ -107,6 +110,18 @@ def test_a_run_of_bad_items_is_not_a_dead_server(bad):
 def test_nor_are_the_bad_items_that_an_earlier_run_left():
     model = Model(lambda number, _: status(400) if number >= 190 else None)
     assert model.answer(done=range(190)) == {"error": 10}
+
+
+@pytest.mark.parametrize(("told", "ending", "waits"), [("90", "finished", [90]), ("86400", "error", [])])
+def test_retry_after_is_waited_out_unless_it_is_for_hours(monkeypatch, told, ending, waits):
+    pauses, sleep = [], asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: pauses.append(int(seconds)) or sleep(0))
+    with running_known_server() as server:
+        server.answer = lambda _: (
+            "Hi" if any(pauses) else web.Response(status=429, headers={"Retry-After": told})
+        )
+        answers = answers_from(Endpoint(server.url, "m"), ITEMS[:1], 1, 1, 60, print)
+    assert (answers[0].ending, list(filter(None, pauses))) == (ending, waits)
 
 
 def test_a_silent_server_is_given_up():

@@ -19,6 +19,7 @@ FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 32  # times the first
 _TRIES = 4
 _TRIES_WHEN_BUSY = 14  # over a minute in all, which is how long most rate limits last
+_LONGEST_TOLD = 300  # seconds of Retry-After while nothing succeeds; a quota for the day is not waited out
 _SLOW_FAILURE = 60  # seconds; such a call is not tried again
 _FAILURES_IN_A_ROW = 8
 _STAGGER = 0.001  # connections that all open at once overflow a small server's backlog
@@ -100,21 +101,23 @@ class _Calls(Generic[T]):
             raise group.exceptions[0] from None
 
     async def _with_retries(self, http: Http, number: int) -> T | InferenceError:
-        tries = pauses = 0
+        tries = pauses = waited = 0
         successes = self.successes
         while True:
             started = time.monotonic()
             if not _is_failure(found := await self._once(http, number)):
                 return found
-            status = found.status if isinstance(found, StatusError) else 500
+            status, told = (found.status, found.retry_after) if isinstance(found, StatusError) else (500, 0)
             # To be told to wait while others are served is no failure. The pause lightens the load.
             tries = 0 if status in (429, 503) and self.successes > successes else tries + 1
             most = _TRIES_WHEN_BUSY if status == 429 else _TRIES if status >= 500 or status == 408 else 1
-            if tries >= most or time.monotonic() - started > _SLOW_FAILURE:
+            waited = waited + told if tries else 0
+            if tries >= most or waited > _LONGEST_TOLD or time.monotonic() - started > _SLOW_FAILURE:
                 self.failures_in_a_row += 1
                 return found
             successes = self.successes
-            await asyncio.sleep(FIRST_PAUSE * min(2**pauses, _LONGEST_PAUSE) * random.uniform(0.75, 1.25))
+            pause = FIRST_PAUSE * min(2**pauses, _LONGEST_PAUSE) * random.uniform(0.75, 1.25)
+            await asyncio.sleep(told + pause)
             pauses += 1
 
     async def _once(self, http: Http, number: int) -> T | InferenceError:
