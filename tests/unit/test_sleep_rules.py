@@ -50,7 +50,10 @@ def test_an_owner_at_their_share_gives_up_a_model_of_their_own():
 
 
 def test_by_default_one_with_no_callers_goes_sooner_and_a_set_time_holds_for_all():
-    holders, waiting = [holder(1, 0.9), holder(2, 0.5, has_callers=False)], [Lease(8, "b", 1), Lease(9, "b", 1)]
+    holders, waiting = (
+        [holder(1, 0.9), holder(2, 0.5, has_callers=False)],
+        [Lease(8, "b", 1), Lease(9, "b", 1)],
+    )
     assert sleepers(holders, *waiting, **vars(Settings(gpu_capacity=2).limits)) == [2]
     assert sleepers(holders, *waiting, **vars(Settings(gpu_capacity=2, idle_seconds=45).limits)) == [1]
 
