@@ -56,7 +56,7 @@ def submit(
 ) -> None:
     """Submit models, a trainer's folder of checkpoints, or a file with a blend or a function.
 
-    Example: tryout submit outputs/my-run --suite basics --wait-for evaluated
+    Example: tryout submit outputs/my-run --sweep --suite basics --wait-for evaluated
     """
     given = {
         "revision": revision,
