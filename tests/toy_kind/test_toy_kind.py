@@ -118,4 +118,4 @@ def test_the_leaderboard_has_a_column_for_it_and_sorts_by_that(measured, records
 
 def test_a_kind_that_no_row_has_is_refused_with_those_that_there_are(records):
     refused = run_in_process("measure", "t-m_v1", "--only", "speed")
-    assert (refused.returncode, "one of toy, safety, profile" in refused.stderr) == (2, True)
+    assert (refused.returncode, "one of toy, evaluation, safety, profile" in refused.stderr) == (2, True)
