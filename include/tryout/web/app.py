@@ -26,11 +26,10 @@ from tryout.web.base import new_api, spec
 app = new_api("Tryout")
 for routes in (submissions, lifecycle, aliases, measurements, votes, results, uploads, keys, upkeep):
     app.include_router(routes.router, dependencies=[may_read])
-for routes in (suites, evaluations, judging):
+for routes in (suites, evaluations, judging, usage):
     app.include_router(routes.router, dependencies=[may_read])
 for routes in (chat, battles):
     app.include_router(routes.router, dependencies=[may_submit])
-app.include_router(usage.router, dependencies=[may_read])
 app.include_router(chat.catalogue, dependencies=[may_read])
 app.include_router(metrics.router)  # it takes a token of its own too
 app.add_api_route("/openapi.json", spec, include_in_schema=False, dependencies=[may_read])

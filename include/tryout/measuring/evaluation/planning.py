@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from tryout.domain.errors import ConflictError, NotFoundError, RefusedError
+from tryout.domain.errors import ConflictError, RefusedError
 from tryout.domain.evaluation_records import EvaluationRequest, StoredSuite
-from tryout.domain.lifecycle import Status
 from tryout.domain.record import Record
 from tryout.domain.suites import BUILT_IN, JUDGE
 from tryout.measuring.evaluation.suite_files import built_in
-from tryout.measuring.judges import judge_key, weights_of
+from tryout.measuring.judges import judge_key, judge_name, judge_record, weights_of
 from tryout.registry import suites
 from tryout.registry.database import Registry
 from tryout.registry.evaluation_requests import Wanted
@@ -50,19 +49,9 @@ def plan(directory: Directory, record: Record, request: EvaluationRequest, is_at
 def judge_for(directory: Directory, name: str | None, judged: list[str]) -> tuple[str, str]:
     """Its id and its key. It may be asleep."""
     registry = directory.registry
-    if not (name := name or directory.settings.quality_judge):
-        raise RefusedError(
-            "This suite has rubrics, so it needs a judge. Give --judge, or set TRYOUT_QUALITY_JUDGE."
-        )
-    try:
-        judge = get_record(registry, name)
-    except NotFoundError as error:
-        raise NotFoundError(f"The judge cannot be found. {error}") from None
-    if judge.is_reward_model or not (judge.status == Status.DEPLOYED or judge.asleep):
-        what = "a reward model" if judge.is_reward_model else judge.status
-        raise ConflictError(
-            f"The judge {judge.submission_id} is {what}. It must be a deployed one that chats."
-        )
+    judge = judge_record(registry, judge_name(directory, name))
+    if judge.is_reward_model:
+        raise ConflictError(f"The judge {judge.submission_id} is a reward model. It must be one that chats.")
     for record in (get_record(registry, one) for one in judged):
         if not weights_of(registry, judge).isdisjoint(weights_of(registry, record)):
             raise ConflictError(
