@@ -38,6 +38,7 @@ def queued(stack, record):
     return record
 
 
+@pytest.mark.soak
 def test_the_pool_holds_a_second_pod_back_but_not_a_shared_artifact(stack, hub, publish, stalling_model):
     built = direct.deploy(stack, publish("t/built"))
     stack.tryout("deactivate", built["submission_id"], "--wait")

@@ -125,6 +125,7 @@ def test_tokens_that_are_revoked_again_and_again_cost_no_try(stack, hub, stallin
     assert_all_is_true(stack)
 
 
+@pytest.mark.soak
 def test_a_pod_that_waits_for_a_node_says_so_and_serves_once_one_comes(stack, publish):
     direct.deploy(stack, publish("t/no-node"))  # so that the next needs no quantizer's pod
     with cordoned(stack):

@@ -38,6 +38,7 @@ def test_the_scheduler_with_its_tasks(stack, hub, quantizing):
     assert len(said) == len(set(said)) > 0
 
 
+@pytest.mark.soak
 def test_the_triggerer_with_a_submission_in_the_queue(stack, publish):
     holder, _ = (direct.deploy(stack, model) for model in [publish("t/triggerer")] * 2)
     waiter = stack.submit("t/triggerer")

@@ -66,6 +66,7 @@ def test_a_second_up_changes_nothing(stack):
     assert f"export TRYOUT_URL={stack.exported['TRYOUT_URL']}\n" in stack.tryout("env").stdout
 
 
+@pytest.mark.soak
 @pytest.mark.usefixtures("real_servers")
 def test_down_leaves_no_process_and_models_serve_again_even_on_other_ports(stack, publish):
     record, twin = (direct.deploy(stack, model) for model in [publish("t/survivor")] * 2)

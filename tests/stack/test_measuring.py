@@ -242,6 +242,7 @@ def test_a_run_marked_failed_by_hand_deletes_its_twin(stack, model):
     assert (stack.record(model)["status"], len(stack.workloads(model))) == ("deployed", 2)
 
 
+@pytest.mark.soak
 def test_a_reward_model_is_profiled_by_its_classify_route_and_teardown_takes_its_twin(stack, publish):
     reward = measured(stack, stack.submit(publish("t/measured-reward", reward=True)), ["profile_model"])
     assert (reward["failure"], reward["model"]["route"]) == (None, "classify")

@@ -89,7 +89,10 @@ def test_the_login_leads_back_to_the_page(stack, visit):
     expect(page.locator("h1")).to_have_text("Arena")
 
 
-@pytest.mark.parametrize(("theme", "colour"), [("light", "rgb(246, 247, 249)"), ("dark", "rgb(12, 18, 34)")])
+@pytest.mark.parametrize(
+    ("theme", "colour"),
+    [pytest.param("light", "rgb(246, 247, 249)", marks=pytest.mark.soak), ("dark", "rgb(12, 18, 34)")],
+)
 def test_the_menu_opens_it_in_airflows_theme_and_not_the_systems(visit, theme, colour):
     tab = visit("reader", color_scheme={"light": "dark", "dark": "light"}[theme])
     tab.context.add_init_script(f"localStorage.setItem('theme', '{theme}')")
