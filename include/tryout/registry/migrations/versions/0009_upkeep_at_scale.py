@@ -1,0 +1,8 @@
+"""What keeps an old, large registry quick."""
+
+revision = "0009"
+down_revision = "0008"
+
+
+def upgrade() -> None:
+    pass
