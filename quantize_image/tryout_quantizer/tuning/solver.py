@@ -14,11 +14,11 @@ from dataclasses import dataclass
 import torch
 
 from tryout_quantizer.profiles import Scheme
+from tryout_quantizer.tuning.feedback import PANEL_COLUMNS as PANEL_COLUMNS  # a released name
+from tryout_quantizer.tuning.feedback import TOP_CODE, round_with_feedback
 
-TOP_CODE = 15
 DRIFT_SHARE = 0.5  # a full correction fits the calibration text better, and other text worse
 RANGE_SHARES = (1.0, 0.96, 0.92, 0.88)
-PANEL_COLUMNS = 64  # errors reach the columns outside a panel in one matrix product
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def fit_matrix(
     sensitivity = inputs.factor.diagonal()[restore].square().view(-1, group_size, 1)
     groups = goal[restore].unflatten(0, (-1, group_size))
     scales, zeros = _choose_ranges(groups, sensitivity, scheme.symmetric, scale_dtype)
-    codes = _round_with_feedback(goal, inputs.factor, scales, zeros, (order // group_size).tolist())
+    codes = round_with_feedback(goal, inputs.factor, scales, zeros, (order // group_size).tolist())
     return Fitted(codes[restore].T.contiguous(), scales.T.contiguous(), zeros.T.contiguous())
 
 
@@ -84,20 +84,3 @@ def _choose_ranges(
     costs, scales, zeros = torch.cat(candidates, dim=2)
     best = costs.argmin(1, keepdim=True)
     return scales.gather(1, best)[:, 0], zeros.gather(1, best)[:, 0]
-
-
-def _round_with_feedback(
-    goal: torch.Tensor, factor: torch.Tensor, scales: torch.Tensor, zeros: torch.Tensor, groups: list[int]
-) -> torch.Tensor:
-    """`goal` is [columns, rows], and the last column is rounded first."""
-    codes, errors = torch.empty_like(goal), torch.empty_like(goal)
-    for end in range(len(goal), 0, -PANEL_COLUMNS):
-        start = max(end - PANEL_COLUMNS, 0)
-        feedback = factor[start:, start:end] / factor.diagonal()[start:end]
-        aims = goal[start:end].addmm(feedback[end - start :].T, errors[end:])
-        for column in reversed(range(start, end)):
-            scale, zero, place = scales[groups[column]], zeros[groups[column]], column - start
-            code = torch.addcdiv(zero, aims[place], scale, out=codes[column]).round_().clamp_(0, TOP_CODE)
-            error = torch.addcmul(goal[column], zero - code, scale, out=errors[column])
-            aims[:place].addr_(feedback[place, :place], error)
-    return codes
