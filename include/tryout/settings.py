@@ -200,6 +200,7 @@ class Settings(BaseSettings):
     webhook_urls: Annotated[tuple[WebAddress, ...], BeforeValidator(_split_commas)] = ()
     webhook_secret: SecretStr | None = None
     webhook_retry_hours: Hours = 72
+    event_retention_hours: Hours = 90 * 24
 
     stress_requests: PositiveInt = 5
     stress_concurrency: PositiveInt = 1

@@ -54,6 +54,7 @@ from tryout.registry.tables import (
     JudgeVoteRow,
     JudgingRow,
     OpenBattleRow,
+    RefusedEventRow,
     ReplyRow,
     RubricVerdictRow,
     ServiceKeyRow,
@@ -62,7 +63,7 @@ from tryout.registry.tables import (
 
 _PROMPT = [Message(role="user", content="Un café, s'il vous plaît ☕")]
 _SHOWN_NOWHERE = (IdempotencyKeyRow, OpenBattleRow, ServiceKeyRow, SubscriberRow, ReplyRow, RubricVerdictRow)
-_SHOWN_NOWHERE += (JudgeVerdictRow, JudgeVoteRow, JudgingRow)
+_SHOWN_NOWHERE += (JudgeVerdictRow, JudgeVoteRow, JudgingRow, RefusedEventRow)
 
 
 def fill(registry):
@@ -112,7 +113,9 @@ def fill(registry):
             IdempotencyKeyRow(owner="author", key="once", request_digest="d" * 64, submission_id=first)
         )
         session.add(ServiceKeyRow(name="app", digest="e" * 64, requests_a_minute=60, created_by="admin"))
-        session.add(SubscriberRow(name="assets", last_event_id=2))
+        session.add(SubscriberRow(name="assets", last_event_id=2, paused_with_id=3))
+        session.flush()
+        session.add(RefusedEventRow(subscriber="assets", number=1))
 
 
 def contents(registry):

@@ -103,7 +103,7 @@ class EventRow(Row):
     status: Mapped[str]
     actor: Mapped[str]
     reason: Mapped[str]
-    at: Mapped[datetime] = mapped_column(default=now)
+    at: Mapped[datetime] = mapped_column(default=now, index=True)
     asleep: Mapped[bool] = mapped_column(default=False, server_default=false())
 
 
@@ -118,7 +118,7 @@ class MeasurementRow(Row):
     run_id: Mapped[str] = mapped_column(index=True)
     run_after: Mapped[datetime]
     actor: Mapped[str]
-    state: Mapped[str]
+    state: Mapped[str] = mapped_column(index=True)
     key: Mapped[str | None] = mapped_column(index=True)
     result: Mapped[Document | None]
     error: Mapped[str | None]
@@ -440,6 +440,18 @@ class SubscriberRow(Row):
     last_event_id: Mapped[int]
     setbacks: Mapped[int] = mapped_column(default=0)
     next_try_at: Mapped[datetime | None]
+    paused_with_id: Mapped[int | None]  # the newest event when its pause began
+
+
+class RefusedEventRow(Row):
+    """An event behind its subscriber's place that is still tried: the subscriber took a later one."""
+
+    __tablename__ = "refused_events"
+
+    subscriber: Mapped[str] = mapped_column(ForeignKey("subscribers.name"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    setbacks: Mapped[int] = mapped_column(default=0)
+    next_try_at: Mapped[datetime] = mapped_column(default=now)
 
 
 class AliasRow(Row):
@@ -503,7 +515,8 @@ class SubmissionRow(Row):
     risk: Mapped[str | None]
     risk_since: Mapped[datetime | None]
     unavailable: Mapped[str | None]
-    asleep: Mapped[bool] = mapped_column(default=False, server_default=false())  # until it is deployed again
+    # Until it is deployed again.
+    asleep: Mapped[bool] = mapped_column(default=False, server_default=false(), index=True)
     wake_asked_at: Mapped[datetime | None] = mapped_column(index=True)  # until a run has taken that up
     wake_asked_by: Mapped[str | None]
     wake_reason: Mapped[str | None]
