@@ -3,15 +3,17 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 
 import torch
 
 from tryout_quantizer.errors import Refused
-from tryout_quantizer.forward.layers import Attention, require_finite
-from tryout_quantizer.forward.network import final_states
+from tryout_quantizer.forward.layers import require_finite
+from tryout_quantizer.forward.passes import Outputs, open_weights, run_model
 from tryout_quantizer.forward.perplexity import Loss, measure_perplexity
 from tryout_quantizer.forward.tokens import read_text, tokenize
-from tryout_quantizer.forward.weights import QuantizedWeights, Weights, forward_order
+from tryout_quantizer.forward.weights import QuantizedWeights
 from tryout_quantizer.intake.decoder import Decoder
 from tryout_quantizer.intake.model import Model, model_of
 from tryout_quantizer.manifest import Fidelity
@@ -23,54 +25,69 @@ from tryout_quantizer.tensors import StoredTensor
 PASSAGE_TOKENS = 128
 
 
-@torch.inference_mode()
+@dataclass(frozen=True)
+class Original:
+    """All that is measured without the artifact, and so can be measured while it is being written."""
+
+    passages: list[torch.Tensor]
+    outputs: Outputs
+    base_perplexity: float | None
+
+
+def run_original(model: Model, source: Source, device: str) -> Original:
+    passages = tokenize(model, read_text("fidelity"), PASSAGE_TOKENS)
+    tensors = {weight.name: weight.source for weight in model.weights}
+    outputs = run_model(model, passages, partial(open_weights, tensors, source.read_run, device))
+    require_finite(outputs.states, "original")
+    return Original(passages, outputs, _base_perplexity(model, source, device))
+
+
 def measure_fidelity(
     model: Model,
-    decoder: Decoder,
+    decoder: Decoder | None,
     scheme: Scheme,
     source: Source,
     stored: dict[str, StoredTensor],
     device: str,
+    original: Original | None = None,
 ) -> Fidelity:
-    passages = tokenize(model, read_text("fidelity"), PASSAGE_TOKENS)
-    tokens, names = torch.cat(passages), forward_order(decoder)
-    attention = Attention(model, decoder, [len(passage) for passage in passages], device)
-    originals = {weight.name: weight.source for weight in model.weights}
-    loss = Loss(passages, device)
-
-    with (
-        Weights([(name, originals[name]) for name in names], source.read_run, device) as original,
-        QuantizedWeights(stored, names, scheme, _plain_reader(source), device) as quantized,
-    ):
-        before = require_finite(final_states(original, tokens, decoder, attention), "original")
-        after = require_finite(final_states(quantized, tokens, decoder, attention), "quantized")
-        heads = zip(original.rows(decoder.head), quantized.rows(decoder.head), strict=True)
-        if decoder.labels:
-            figures = compare_scores((before @ old.T, after @ new.T) for old, new in heads)
-        else:
-            figures = compare_logits((loss.add(before @ old.T), after @ new.T) for old, new in heads)
-            figures["perplexity"] = loss.perplexity()
-    return _fidelity(figures, len(tokens), model, source, device)
+    original = original or run_original(model, source, device)
+    read = _plain_reader(source)
+    quantized = run_model(
+        model, original.passages, lambda names: QuantizedWeights(stored, names, scheme, read, device)
+    )
+    require_finite(quantized.states, "quantized")
+    slices = zip(original.outputs.slices(), quantized.slices(), strict=True)
+    if model.architecture.kind == "reward":
+        figures = compare_scores(slices)
+    else:
+        loss = Loss(original.passages, device)
+        figures = compare_logits((loss.add(old), new) for old, new in slices)
+        figures["perplexity"] = loss.perplexity()
+    return _fidelity(figures, original.passages, original.base_perplexity)
 
 
-@torch.inference_mode()
 def measure_merge(model: Model, source: Source, stored: dict[str, StoredTensor], device: str) -> Fidelity:
     """For an adapter that was merged and not quantized. The artifact is the original."""
     passages = tokenize(model, read_text("fidelity"), PASSAGE_TOKENS)
     perplexity = measure_perplexity(model, stored, _plain_reader(source), passages, device)
     figures = {"mean_kl": 0.0, "top1_agreement": 1.0, "perplexity": perplexity}
-    return _fidelity(figures, sum(map(len, passages)), model, source, device)
+    return _fidelity(figures, passages, _base_perplexity(model, source, device))
 
 
-def _fidelity(figures: dict[str, float], tokens: int, model: Model, source: Source, device: str) -> Fidelity:
-    text = read_text("fidelity")
-    if model.merged_from and "perplexity" in figures:
+def _base_perplexity(model: Model, source: Source, device: str) -> float | None:
+    if model.merged_from and model.architecture.kind == "chat":
         with suppress(Refused):  # an adapter can bring what its base lacks, such as a tokenizer
             base = model_of(model.merged_from[1], quantizing=False)
             tensors = {weight.name: weight.source for weight in base.weights}
-            read, passages = _plain_reader(source), tokenize(base, text, PASSAGE_TOKENS)
-            figures["base_perplexity"] = measure_perplexity(base, tensors, read, passages, device)
-    return Fidelity(**figures, tokens=tokens, text_sha256=hashlib.sha256(text.encode()).hexdigest())
+            passages = tokenize(base, read_text("fidelity"), PASSAGE_TOKENS)
+            return measure_perplexity(base, tensors, _plain_reader(source), passages, device)
+    return None
+
+
+def _fidelity(figures: dict[str, float], passages: list[torch.Tensor], base: float | None) -> Fidelity:
+    digest = hashlib.sha256(read_text("fidelity").encode()).hexdigest()
+    return Fidelity(**figures, tokens=sum(map(len, passages)), text_sha256=digest, base_perplexity=base)
 
 
 def _plain_reader(source: Source) -> Callable[[list[Block]], Batch]:

@@ -1,4 +1,8 @@
-"""A decoder's forward pass in float32, holding no more than a few blocks of weights at a time."""
+"""The forward pass of the Llama-style families in float32, holding a few blocks of weights at a time.
+
+`modules.py` runs these too, but importing transformers' models takes as long as verifying a small one, and
+the bytes of a tuned artifact, which its key stands for, follow the last bit of this arithmetic.
+"""
 
 import torch
 from torch.nn.functional import silu
@@ -9,14 +13,7 @@ from tryout_quantizer.intake.decoder import EMBEDDING, Decoder
 
 
 def embed(weights: Weights, tokens: torch.Tensor, decoder: Decoder) -> torch.Tensor:
-    tokens = tokens.to(weights.device)
-    hidden = torch.empty(len(tokens), decoder.hidden, device=weights.device)
-    first = 0
-    for block in weights.rows(EMBEDDING):
-        inside = (tokens >= first) & (tokens < first + len(block))
-        hidden[inside] = block[tokens[inside] - first]
-        first += len(block)
-    return hidden
+    return weights.look_up(EMBEDDING, tokens)
 
 
 def final_states(
@@ -46,8 +43,9 @@ def final_states(
         inputs = normed(f"{block}.post_attention_layernorm")
         if decoder.experts and (router := decoder.router(layer)):
             routing = route(linear(router, inputs), decoder.experts)
-            for modules, shares in zip(decoder.mlps(layer), routing.T, strict=True):
-                visitors = shares > 0
+            visits = routing.T > 0  # sorted out for all experts at once, since a GPU must be waited for
+            each = visits.nonzero()[:, 1].split(visits.sum(1).tolist())
+            for modules, shares, visitors in zip(decoder.mlps(layer), routing.T, each, strict=True):
                 hidden[visitors] += mlp(modules, inputs[visitors]) * shares[visitors, None]
         else:
             hidden += mlp(decoder.mlps(layer)[0], inputs)

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import torch
 
 from tryout_quantizer.errors import Refused
-from tryout_quantizer.forward.layers import Attention, require_finite
-from tryout_quantizer.forward.network import final_states
-from tryout_quantizer.forward.weights import Weights, forward_order
+from tryout_quantizer.forward.layers import require_finite
+from tryout_quantizer.forward.passes import open_weights, run_model
 from tryout_quantizer.intake.model import Model
 from tryout_quantizer.reader import Batch, Block
 from tryout_quantizer.tensors import StoredTensor
@@ -23,14 +23,12 @@ def measure_perplexity(
     passages: list[torch.Tensor],
     device: str,
 ) -> float:
-    if (decoder := model.decoder) is None or decoder.labels:
+    if model.architecture.kind == "reward":
         raise Refused(f"{model.architecture.name} has no perplexity that can be measured here.")
-    attention = Attention(model, decoder, [len(passage) for passage in passages], device)
     loss = Loss(passages, device)
-    with Weights([(name, tensors[name]) for name in forward_order(decoder)], read, device) as weights:
-        states = final_states(weights, torch.cat(passages), decoder, attention)
-        for rows in weights.rows(decoder.head):
-            loss.add(states @ rows.T)
+    outputs = run_model(model, passages, partial(open_weights, tensors, read, device))
+    for logits in outputs.slices():
+        loss.add(logits)
     return loss.perplexity()
 
 
@@ -49,7 +47,8 @@ class Loss:
         """Gives the logits back, unchanged."""
         columns = self.targets - self.first
         inside = (columns >= 0) & (columns < logits.shape[1])
-        self.chosen[inside] = logits[inside, columns[inside]]
+        found = logits.gather(1, columns.clamp(0, logits.shape[1] - 1)[:, None])[:, 0]
+        self.chosen = found.where(inside, self.chosen)
         self.totals = torch.logaddexp(self.totals, logits.logsumexp(-1))
         self.first += logits.shape[1]
         return logits

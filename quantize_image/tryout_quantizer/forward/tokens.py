@@ -28,10 +28,8 @@ def tokenize(model: Model, text: str, longest: int) -> list[torch.Tensor]:
         raise Refused(f"The tokenizer does not load ({error}). Save it again as tokenizer.json.") from error
     if min(map(len, passages)) < 2:
         raise Refused("The tokenizer turns plain English into no tokens. Use the model's own tokenizer.")
-    if model.decoder and (highest := max(map(max, passages))) >= model.decoder.vocabulary:
-        raise Refused(f"The tokenizer gives the id {highest}, past the model's rows. Use its own tokenizer.")
-    # Within the sliding window, windowed and full attention are the same.
-    reaches = (longest, max_positions(model.config), model.config.get("sliding_window"))
+    # `layers.Attention` has no window. Within one, windowed and full attention are the same.
+    reaches = (longest, max_positions(model.config), model.decoder and model.config.get("sliding_window"))
     length = min(reach for reach in reaches if isinstance(reach, int) and reach > 1)
     return [torch.tensor(passage[:length]) for passage in passages]
 

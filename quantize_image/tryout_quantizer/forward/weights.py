@@ -6,11 +6,12 @@ from contextlib import ExitStack
 import numpy as np
 import torch
 
+from tryout_quantizer.errors import Refused
+from tryout_quantizer.forward.read_ahead import ReadAhead
 from tryout_quantizer.intake.decoder import EMBEDDING, Decoder
 from tryout_quantizer.intake.shapes import expected_tensors
 from tryout_quantizer.profiles import Scheme
-from tryout_quantizer.reader import REQUESTS_IN_FLIGHT, Batch, Block, blocks_of, in_runs
-from tryout_quantizer.stages import mapped_ahead
+from tryout_quantizer.reader import Batch, Block
 from tryout_quantizer.stores.base import Bytes
 from tryout_quantizer.tensors import StoredTensor
 
@@ -21,6 +22,8 @@ DTYPES = {
     "F32": torch.float32,
     "F8_E4M3": torch.float8_e4m3fn,
     "I8": torch.int8,
+    "I64": torch.int64,
+    "BOOL": torch.bool,
     "I32": torch.uint8,  # packed codes are taken apart by the byte
 }
 
@@ -31,7 +34,7 @@ def forward_order(decoder: Decoder) -> list[str]:
 
 
 class Weights(ExitStack):
-    """Tensors must be asked for in the order of `tensors`, each one to its end."""
+    """Tensors are fetched fastest when they are asked for in the order of `tensors`."""
 
     def __init__(
         self,
@@ -42,12 +45,9 @@ class Weights(ExitStack):
     ) -> None:
         super().__init__()
         self.device = device
-        self._names = iter(name for name, _ in tensors)
-        step = block_elements or FORWARD_BLOCK_ELEMENTS
-        runs = in_runs(block for _, tensor in tensors for block in blocks_of(tensor, step))
-        threads = REQUESTS_IN_FLIGHT if any(tensor.file.remote for _, tensor in tensors) else 2
-        batches = self.enter_context(mapped_ahead(read, runs, threads=threads, ahead=threads))
-        self._blocks = (pair for batch in batches for pair in batch)
+        self._tensors = dict(tensors)
+        self._reader = ReadAhead(self._tensors.values(), read, block_elements or FORWARD_BLOCK_ELEMENTS)
+        self.callback(self._reader.close)
 
     def rows(self, name: str) -> Iterator[torch.Tensor]:
         return (block.float() for block in self._stored_rows(name))
@@ -55,20 +55,50 @@ class Weights(ExitStack):
     def whole(self, name: str) -> torch.Tensor:
         return torch.cat(list(self.rows(name)))
 
+    def part(self, name: str, index: int) -> torch.Tensor:
+        """One expert's share of an unquantized tensor that holds them all."""
+        tensor = self._tensors[name]
+        size = tensor.elements // tensor.shape[0]
+        span = range(index * size, (index + 1) * size)
+        pieces = [
+            self._values(block, data)[max(span.start - block.first, 0) : span.stop - block.first]
+            for block, data in self._reader.blocks(tensor, span)
+        ]
+        return torch.cat(pieces).float().view(tensor.shape[1:])
+
+    def look_up(self, name: str, tokens: torch.Tensor) -> torch.Tensor:
+        """An embedding's rows."""
+        count, width = self._tensors[name].shape
+        wanted = tokens.flatten().cpu()  # where choosing among them does not wait for a GPU
+        if (highest := int(wanted.max())) >= count:
+            raise Refused(
+                f"The tokenizer gives the id {highest}, past the model's rows. Use its own tokenizer."
+            )
+        found, first = torch.empty(len(wanted), width, device=self.device), 0
+        for block in self.rows(name):
+            inside = ((wanted >= first) & (wanted < first + len(block))).nonzero()[:, 0]
+            places, rows = torch.stack([inside, wanted[inside] - first]).to(self.device, non_blocking=True)
+            found[places] = block[rows]
+            first += len(block)
+        return found.view(*tokens.shape, width)
+
     def multiply(self, module: str, inputs: torch.Tensor) -> torch.Tensor:
         parts = [inputs @ block.T for block in self.rows(f"{module}.weight")]
         return torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
 
+    def linear(self, module: str, inputs: torch.Tensor) -> torch.Tensor:
+        """For inputs of any shape."""
+        return self.multiply(module, inputs.flatten(0, -2)).unflatten(0, inputs.shape[:-1])
+
     def _stored_rows(self, name: str) -> Iterator[torch.Tensor]:
-        if name != (due := next(self._names)):
-            raise RuntimeError(f"{name} was asked for when {due} was due")
-        for block, data in self._blocks:
-            values = to_tensor(data, self.device).view(DTYPES[block.tensor.dtype])
-            yield (
-                values.view(block.elements // block.tensor.shape[1], -1) if block.tensor.shape[1:] else values
-            )
-            if block.last:
-                return
+        """Only a matrix keeps its shape."""
+        tensor = self._tensors[name]
+        for block, data in self._reader.blocks(tensor):
+            values = self._values(block, data)
+            yield values.view(block.elements // tensor.shape[1], -1) if len(tensor.shape) == 2 else values
+
+    def _values(self, block: Block, data: Bytes) -> torch.Tensor:
+        return to_tensor(data, self.device).view(DTYPES[block.tensor.dtype])
 
 
 def to_tensor(data: Bytes, device: str) -> torch.Tensor:

@@ -1,0 +1,109 @@
+"""Tensors that hold no numbers until an operation needs them, and let go of them after it.
+
+They stand in for a model's parameters, so its own code runs unchanged. The operations that meet large tensors
+are done a block at a time. Any other gets the whole tensor: that takes more memory, and is never wrong.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from tryout_quantizer.forward.weights import Weights
+
+Step = Callable[[Tensor], Tensor]
+
+
+class Lazy(Tensor):
+    load: Callable[[], Tensor]
+    linear: Callable[[Tensor, Tensor | None], Tensor] | None = None  # of inputs and a bias
+    look_up: Callable[[Tensor], Tensor] | None = None
+    pick: Callable[[int], Tensor] | None = None  # one expert's part
+
+    @classmethod
+    def like(cls, shape: Iterable[int], dtype: torch.dtype, device: str, load: Callable[[], Tensor]) -> Self:
+        shape = tuple(shape)
+        lazy: Self = Tensor._make_wrapper_subclass(cls, shape, dtype=dtype, device=torch.device(device))
+        lazy.load = lambda: load().to(dtype).view(shape)
+        return lazy
+
+    @classmethod
+    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        first, second, *rest = *args, None, None
+        if function is functional.linear and isinstance(second, Lazy) and second.linear:
+            return second.linear(first, kwargs.get("bias", rest[0]))
+        if function is functional.embedding and isinstance(second, Lazy) and second.look_up:
+            return second.look_up(first)
+        one_index = isinstance(second, int) or (isinstance(second, Tensor) and second.ndim == 0)
+        if function is Tensor.__getitem__ and isinstance(first, Lazy) and first.pick and one_index:
+            return first.pick(int(second))
+        with torch._C.DisableTorchFunctionSubclass():
+            return function(*args, **kwargs)
+
+    @classmethod
+    def __torch_dispatch__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        if function._schema.is_mutable and isinstance(args[0], Lazy):
+            raise NotImplementedError(f"it changes its weights or logits in place, with {function}")
+        args, kwargs = tree_map_only(Lazy, lambda lazy: lazy.load(), (args, kwargs or {}))
+        return function(*args, **kwargs)
+
+
+class Logits(Lazy):
+    """What a head would give. It notes what is then done to each number, such as scaling and capping."""
+
+    states: Tensor
+    head: str
+    bias: Tensor | None
+    steps: tuple[Step, ...]
+    weights: Weights
+    count: int
+
+    @classmethod
+    def of(
+        cls,
+        weights: Weights,
+        head: str,
+        count: int,
+        states: Tensor,
+        bias: Tensor | None,
+        steps: tuple[Step, ...] = (),
+    ) -> Self:
+        bias = None if bias is None else bias.clone()  # it outlives the weights
+        logits = cls.like(
+            (*states.shape[:-1], count),
+            states.dtype,
+            weights.device,
+            lambda: torch.cat(list(cls.slices(states, weights.rows(head), bias, steps)), dim=-1),
+        )
+        logits.weights, logits.head, logits.count = weights, head, count
+        logits.states, logits.bias, logits.steps = states, bias, steps
+        return logits
+
+    @staticmethod
+    def slices(
+        states: Tensor, blocks: Iterable[Tensor], bias: Tensor | None, steps: tuple[Step, ...]
+    ) -> Iterator[Tensor]:
+        first = 0
+        for rows in blocks:
+            logits = states @ rows.T
+            if bias is not None:
+                logits += bias[first : first + len(rows)]
+            for step in steps:
+                logits = step(logits)
+            first += len(rows)
+            yield logits
+
+    @classmethod
+    def __torch_dispatch__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        old, *rest = args
+        alone = not any(isinstance(other, Tensor) and other.ndim for other in tree_leaves((rest, kwargs)))
+        if not (isinstance(old, cls) and alone and torch.Tag.pointwise in function.tags):
+            return super().__torch_dispatch__(function, types, args, kwargs)
+        if function._schema.is_mutable:
+            return super().__torch_dispatch__(function, types, args, kwargs)
+        steps = (*old.steps, lambda logits: function(logits, *rest, **(kwargs or {})))
+        return cls.of(old.weights, old.head, old.count, old.states, old.bias, steps)
