@@ -17,14 +17,14 @@ from tryout.domain.lifecycle import Status
 from tryout.domain.record import ModelFacts, Record
 from tryout.domain.replies import Message, Reply
 from tryout.domain.reply_targets import ModelTarget, ReplyTarget
-from tryout.domain.thinking import OutOfTokensError, is_all_thinking, no_answer
+from tryout.domain.thinking import OutOfTokensError
 from tryout.hosting.kinds import reply_target
+from tryout.measuring.whole_reply import whole_reply
 from tryout.registry import wakes
 from tryout.registry.database import Registry
 from tryout.registry.records import get_record
-from tryout.replies.forwarding.call import WARNINGS, Call
-from tryout.replies.forwarding.main import answers, seconds_for
-from tryout.replies.forwarding.thinking import replies_in
+from tryout.replies.forwarding.call import Call
+from tryout.replies.forwarding.main import seconds_for
 from tryout.services import Directory
 
 THINKING_TOKENS = 2048
@@ -63,21 +63,13 @@ class ModelJudge:
 
     async def answer(self, http: Http, messages: Sequence[Message], max_tokens: int) -> Reply:
         """The same in one call, whatever becomes of it."""
-        # As an app would ask. A battle's way cuts a prompt to the rated length without a word.
         call = Call("chat", {"temperature": 0}, max_tokens, "max_tokens", False, {}, **chat_prompt(messages))
+        errors = {"truncated": TooLongError(f"the text is longer than {self.submission_id} can read")}
         try:
             seconds = seconds_for(self.target, call, self.timeout)
-            (answer,) = [one async for one in answers(http, self.target, call, seconds)]
+            return await whole_reply(http, self.target, call, seconds, errors)
         except FieldRefusedError as error:
             raise InferenceError(str(error)) from None
-        notes = answer.get(WARNINGS)
-        if isinstance(notes, list) and any(
-            isinstance(n, dict) and n.get("code") == "truncated" for n in notes
-        ):
-            raise TooLongError(f"the text is longer than {self.submission_id} can read")
-        if is_all_thinking(reply := (await replies_in(http, self.target, call, answer))[0]):
-            raise no_answer(reply)
-        return reply
 
 
 def named_judge(directory: Directory, name: str | None = None) -> ModelJudge:

@@ -1,20 +1,15 @@
 """Ask a deployed submission one of a suite's items, as an app would, and with room to finish."""
 
-from dataclasses import replace
-
-from tryout.clients.choices import usage_of
 from tryout.clients.inference import Http, chat_prompt
 from tryout.domain.errors import FieldRefusedError
 from tryout.domain.record import Record
 from tryout.domain.replies import Reply
 from tryout.domain.reply_targets import ModelTarget, ReplyTarget
 from tryout.domain.suites import ROOM_TO_FINISH, Item
-from tryout.domain.thinking import NoAnswerError, is_all_thinking, no_answer
+from tryout.domain.thinking import NoAnswerError
 from tryout.measuring.evaluation.answering import Ask
-from tryout.replies.forwarding.call import WARNINGS, Call
-from tryout.replies.forwarding.fields import Json
-from tryout.replies.forwarding.main import answers
-from tryout.replies.forwarding.thinking import replies_in
+from tryout.measuring.whole_reply import whole_reply
+from tryout.replies.forwarding.call import Call
 
 # A reply may wait long in a slow server's queue, so what is limited is the server's silence.
 _NO_LIMIT_SECONDS = 24 * 3600
@@ -39,20 +34,10 @@ def item_asker(target: ReplyTarget, record: Record, sampled: bool) -> Ask:
     async def ask(http: Http, item: Item) -> Reply:
         fields, room = {} if sampled else {"temperature": 0}, (item.max_tokens or ROOM_TO_FINISH) + thinking
         call = Call("chat", fields, room, "max_tokens", False, {}, **chat_prompt(item.messages))
+        errors = {code: RefusedItemError(cause) for code, cause in _GIVING_WAY.items()}
         try:
-            (answer,) = [one async for one in answers(http, target, call, _NO_LIMIT_SECONDS)]
+            return await whole_reply(http, target, call, _NO_LIMIT_SECONDS, errors)
         except FieldRefusedError as error:
             raise RefusedItemError(str(error)) from None
-        _check_nothing_gave_way(answer)
-        if is_all_thinking(reply := (await replies_in(http, target, call, answer))[0]):
-            raise no_answer(reply)
-        return replace(reply, usage=usage_of(answer))
 
     return ask
-
-
-def _check_nothing_gave_way(answer: Json) -> None:
-    notes = answer.get(WARNINGS)
-    for note in notes if isinstance(notes, list) else ():
-        if isinstance(note, dict) and (cause := _GIVING_WAY.get(str(note.get("code")))):
-            raise RefusedItemError(cause)
