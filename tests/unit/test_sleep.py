@@ -4,12 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
 from tests.registries import FACTS, cast, finish, series
 from tryout.arena.turns import wake_next
 from tryout.clients.airflow_api import new_run
+from tryout.clients.store import ObjectStore, S3Document
 from tryout.domain.aliases import Promotion
 from tryout.domain.capacity import Limits
 from tryout.domain.errors import AsleepError, ConflictError, WakeFailedError
@@ -17,6 +19,7 @@ from tryout.domain.lifecycle import WAKE_DAG
 from tryout.domain.measurement import Kind
 from tryout.domain.submission import Blend, Submission
 from tryout.domain.usage import Counts, EngineReading
+from tryout.hosting.gateway import entries_folder
 from tryout.measuring.profile import run as profiling
 from tryout.reconcile.retention import expire_submissions
 from tryout.reconcile.run import ReconcileRun
@@ -37,9 +40,10 @@ from tryout.registry import (
 from tryout.registry.desired_state import read_desired_state
 from tryout.registry.records import get_record
 from tryout.registry.tables import NeedRow, SubmissionRow, now
+from tryout.services import Services
 from tryout.settings import Settings
 from tryout.workflows import retire
-from tryout.workflows.deactivate import needs_are_met
+from tryout.workflows.deactivate import free_gpus, needs_are_met
 from tryout.workflows.sleep import put_idle_to_sleep, release_yielded
 
 NO_TIME, HOUR = timedelta(0), timedelta(hours=1)
@@ -195,6 +199,26 @@ def test_a_base_sleeps_with_its_adapters_and_wakes_for_one(registry, queue, pair
     wakes.wake(registry, second, "app", "Asked.")
     assert [queue[name].status_in_words for name in (base, first, second)] == ["waking", "asleep", "waking"]
     assert [queue.begin_wake().submission_id for _ in range(2)] == [base, second]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("remover", ["the queue", "its wake"])
+def test_a_bases_service_takes_its_sleeping_adapters_entries_along(registry, queue, pair, s3, remover):
+    def delete_keys(bucket, keys):
+        s3.client.delete_objects(Bucket=bucket, Delete={"Objects": [{"Key": key} for key in keys]})
+
+    store, settings = ObjectStore(lambda: s3.client, None, delete_keys), Settings(bucket=s3.bucket)
+    services = Services(settings, registry, store, SimpleNamespace(delete_workloads=lambda _: []), None)
+    folder = entries_folder(registry.installation, base := pair[0], settings)
+    sleeper, woken = (finish(registry, queue.adapter_of(base)) for _ in range(2))
+    submissions.pin(registry, pair[1], "admin")
+    queue.join()
+    assert sleep.put_to_sleep(registry, [base]) == [base]
+    for key in (f"{sleeper}/1", f"{woken}/1", f"{woken}/2"):
+        S3Document(f"{folder}{key}/adapter.json", store.client).write(b"{}")
+    with patch.object(sleep, "now", lambda: now() + 2 * HOUR):
+        release_yielded(services) if remover == "the queue" else free_gpus(services, base)
+    assert list(store.sizes(folder)) == [f"{woken}/2/adapter.json"]
 
 
 def test_a_service_goes_only_once_no_server_can_be_using_it(registry, queue, pair, monkeypatch):

@@ -86,9 +86,14 @@ class SharedHosting(DedicatedHosting):
 
 
 def withdraw(services: Services, labels: Mapping[str, str]) -> list[str]:
-    """Take the adapter with these labels off its base, if it is one. Replies under way are finished."""
-    name = labels.get(SUBMISSION_LABEL)
-    if name is None or MEASUREMENT_LABEL in labels or not (base := bases.base_of(services.registry, name)):
+    """Take the adapter with these labels off its base, or off this base those that fell asleep with it.
+
+    Replies under way are finished.
+    """
+    if (name := labels.get(SUBMISSION_LABEL)) is None or MEASUREMENT_LABEL in labels:
+        return []
+    if not (base := bases.base_of(services.registry, name)):
+        _withdraw_sleepers(services, name)
         return []
     folder = f"{entries_folder(services.registry.installation, base.id, services.settings)}{name}/"
     if not services.store.delete_folder(
@@ -98,6 +103,16 @@ def withdraw(services: Services, labels: Mapping[str, str]) -> list[str]:
     if base.url:
         load_state(base.url, name)  # unasked, the gateway would notice within half a minute
     return [f"its place on {base.id}"]
+
+
+def _withdraw_sleepers(services: Services, base_id: str) -> None:
+    """Or its next pod would download and load them all, for whichever one woke it."""
+    if attempts := bases.sleeping_adapters(services.registry, base_id):
+        folder = entries_folder(services.registry.installation, base_id, services.settings)
+        listed = services.store.sizes(folder)
+        for name, number in attempts.items():
+            if f"{name}/{number}/{ENTRY_NAME}" in listed:
+                services.store.delete_folder(f"{folder}{name}/{number}/")
 
 
 def _base(job: Job) -> Record:

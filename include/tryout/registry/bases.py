@@ -111,6 +111,14 @@ def base_of(registry: Registry, submission_id: str) -> Base | None:
         return Base(row.base.id, row.base.service_url) if row and row.base else None
 
 
+def sleeping_adapters(registry: Registry, base_id: str) -> dict[str, int]:
+    """Each one's last attempt. One that wakes meanwhile has a later one."""
+    row = SubmissionRow
+    query = select(row.id, row.attempt).filter_by(base_id=base_id, status=Status.INACTIVE).where(row.asleep)
+    with registry.reading() as session:
+        return dict(session.execute(query).all())
+
+
 def _equals(session: Session, wanted: Wanted) -> list[SubmissionRow]:
     row, submission = SubmissionRow, wanted.submission
     has_the_weights = row.model["artifact_key"].as_string() == wanted.facts.artifact_key

@@ -4,6 +4,7 @@ import logging
 from datetime import UTC, datetime, timedelta
 
 from tryout.domain.names import MEASUREMENT_LABEL, SUBMISSION_LABEL
+from tryout.hosting.shared import withdraw
 from tryout.registry import leases, sleep, usage
 from tryout.registry.database import Registry
 from tryout.services import Services
@@ -53,3 +54,4 @@ def release_yielded(services: Services) -> None:
         is_due = MEASUREMENT_LABEL in labels or labels[SUBMISSION_LABEL] in yielded - busy
         if is_due and not services.cluster.delete_workloads(labels):
             leases.release(registry, [lease_id])
+            withdraw(services, labels)
