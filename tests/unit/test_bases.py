@@ -19,8 +19,9 @@ from tryout.domain.record import SharedBase
 from tryout.domain.sizing import GIB, Footprint
 from tryout.domain.submission import Submission
 from tryout.domain.usage import Counts, EngineReading
-from tryout.registry import aliases, attempts, submissions, teardowns, usage
+from tryout.registry import aliases, attempts, sleep, submissions, teardowns, usage
 from tryout.registry.records import get_record, list_records
+from tryout.registry.rows import set_asleep, submission_row
 from tryout.services import Job
 from tryout.settings import Settings
 from tryout.workflows import bases, capacity
@@ -97,6 +98,17 @@ def test_it_waits_for_its_base_and_then_shows_that_ones_fidelity(registry, pipel
     assert bases.base_serves(pipeline.job(adapter))
     words = pipeline.record(adapter.submission_id).fidelity.in_words
     assert words == "its base's (t-base_v1): mean KL 0.01, top-1 agreement 90.0%"
+
+
+def test_it_waits_for_its_sleeping_reward_model_too(registry, pipeline):
+    pipeline.serving_pair()
+    reward = finish(registry, pipeline.enter("t/reward", FACTS.model_copy(update={"route": "classify"})))
+    with registry.writing() as session:
+        set_asleep(submission_row(session, reward), True, "the queue", "Another model waited.")
+    pipeline.find_base(adapter := pipeline.adapter(generation_params={"best_of": 2}, reward_model=reward))
+    assert not bases.base_serves(pipeline.job(adapter))
+    finish(registry, sleep.begin_wake(registry, new_run("wake_submission", "airflow")))
+    assert bases.base_serves(pipeline.job(adapter))
 
 
 def test_a_base_that_fails_gives_its_cause_and_is_not_used_again(registry, pipeline):

@@ -280,6 +280,30 @@ def test_a_blend_wakes_its_members_and_gives_up_if_they_cannot_fit(registry, que
     assert needs_are_met(job)
 
 
+def test_a_blend_gives_up_if_the_base_of_a_sleeping_member_cannot_fit(registry, queue, pair):
+    adapter = finish(registry, queue.adapter_of(pair[0]))
+    submissions.pin(registry, pair[1], "admin")
+    queue.join()
+    assert queue.yield_gpus() == [pair[0]]
+    queue.limit(gpus=1)
+    blend = queue.create(Blend(submissions=[adapter, pair[1]])).submission_id
+    queue.join(queue.begin_wake())
+    with pytest.raises(ConflictError, match=f"It needs {adapter}, for which"):
+        needs_are_met(SimpleNamespace(services=SimpleNamespace(registry=registry), record=queue[blend]))
+
+
+def test_a_base_does_not_yield_to_what_its_arriving_adapter_needs(registry, queue, pair):
+    (needed,), base = queue.put_to_sleep(), pair[1]
+    queue.limit(gpus=1)
+    wakes.wake(registry, needed, "app", "Asked.")
+    queue.join(queue.begin_wake())
+    adapter = queue.adapter_of(base).submission_id
+    assert not leases.is_shut_out(registry, needed)
+    with registry.writing() as session:
+        session.add(NeedRow(submission_id=adapter, needed_id=needed))
+    assert leases.is_shut_out(registry, needed)
+
+
 @pytest.mark.parametrize(("hours", "status"), [(None, "inactive"), (1e-9, "tearing_down")])
 def test_only_its_own_setting_lets_retention_take_a_sleeper(registry, queue, pair, hours, status):
     (name,) = queue.put_to_sleep()

@@ -17,7 +17,7 @@ from tryout.domain.names import Attempt
 from tryout.registry.alias_holds import targets
 from tryout.registry.database import Registry
 from tryout.registry.measurements import running_row
-from tryout.registry.rows import dependants, move, pending_row, submission_row
+from tryout.registry.rows import dependants, move, pending_row, submission_row, with_needs
 from tryout.registry.tables import LeaseRow, NeedRow, SubmissionRow, now
 
 _EVICTED = (
@@ -101,11 +101,25 @@ def submissions_wait(registry: Registry) -> bool:
 
 
 def is_shut_out(registry: Registry, submission_id: str) -> bool:
-    """Whether it waits for more GPUs than all that could come free."""
+    """Whether it, or what it needs, waits for more GPUs than all that could come free."""
+    one = SubmissionRow
+    needing = select(one.base_id).join(NeedRow, NeedRow.submission_id == one.id)
     with registry.reading() as session:
-        seen = snapshot(session, registry.limits)
-    reachable = registry.limits.gpus - sum(lease.gpus for lease in seen.held if lease.is_fixed)
-    return any(row.submission_id == submission_id and row.gpus > reachable for row in seen.waiting.values())
+        seen, names = snapshot(session, registry.limits), with_needs(session, submission_id)
+        # An adapter that waits for it keeps its own base awake meanwhile.
+        bases = set(
+            session.scalars(needing.where(NeedRow.needed_id == submission_id, one.status == Status.PENDING))
+        )
+    reachable = registry.limits.gpus - sum(
+        lease.gpus
+        for lease, row in seen.held.items()
+        if lease.is_fixed or (row.submission_id in bases and not (lease.is_twin or lease.is_leaving))
+    )
+    return any(
+        row.submission_id in names and row.gpus > reachable
+        for lease, row in seen.waiting.items()
+        if not lease.is_twin
+    )
 
 
 def has_stood_still(registry: Registry, span: timedelta) -> bool:

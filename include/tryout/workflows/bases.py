@@ -17,6 +17,7 @@ from tryout.registry import attempts, bases
 from tryout.registry.records import get_record
 from tryout.services import Job
 from tryout.settings import Settings
+from tryout.workflows.deactivate import needs_are_met
 
 StartRun = Callable[[Run, dict[str, object]], None]
 
@@ -43,7 +44,7 @@ def find_base(job: Job, start_run: StartRun) -> str:
 
 
 def base_serves(job: Job) -> bool:
-    """Once it does, the adapter takes its fidelity."""
+    """With any reward model that the adapter needs. Once it does, the adapter takes its fidelity."""
     registry, name = job.services.registry, job.attempt.submission_id
     base = get_record(registry, get_record(registry, name).base_id or "")
     if base.status == Status.PENDING:
@@ -62,6 +63,8 @@ def base_serves(job: Job) -> bool:
             f"{base.submission_id} turned out to have other weights, or too short a context. "
             "A retry gives it a base of its own."
         )
+    if not needs_are_met(job):
+        return False
     if base.fidelity:
         fidelity = base.fidelity.model_copy(update={"measured_on": base.submission_id, "perplexity": None})
         attempts.save(registry, job.attempt, "fidelity", fidelity)
