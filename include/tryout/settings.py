@@ -218,6 +218,8 @@ class Settings(BaseSettings):
     retire_idle_hours: Hours = 24
     retire_by_judge: bool = False
     open_battle_hours: Hours = 24
+    rating_lag_seconds: PositiveFloat = 300
+    idempotency_key_hours: Hours = 720
 
     profile_live: bool = False
     profile_sweep: Annotated[Sweep, BeforeValidator(_read_json)] = Sweep(auto_batch=5)

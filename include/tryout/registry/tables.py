@@ -10,10 +10,12 @@ from sqlalchemy import (
     Dialect,
     Double,
     ForeignKey,
+    Index,
     MetaData,
     Text,
     TypeDecorator,
     false,
+    text,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
@@ -55,6 +57,17 @@ class InstallationRow(Row):
     __tablename__ = "installation"
 
     id: Mapped[str] = mapped_column(primary_key=True)
+    rated_at: Mapped[datetime | None]  # when the last finished fit began to read the votes
+
+
+class SumRow(Row):
+    """A running total over all of history, which `sums.py` keeps."""
+
+    __tablename__ = "sums"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    key: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[float] = mapped_column(Double)
 
 
 class ArtifactRow(Row):
@@ -215,6 +228,9 @@ class NeedRow(Row):
     needed_id: Mapped[str] = mapped_column(ForeignKey("submissions.id"), primary_key=True, index=True)
 
 
+_UNRATED = text("changes != changes_when_rated")
+
+
 class ArenaTotalsRow(Row):
     """Made when a submission that can battle is first deployed.
 
@@ -222,6 +238,14 @@ class ArenaTotalsRow(Row):
     """
 
     __tablename__ = "standings"
+    __table_args__ = (
+        Index("ix_standings_order_key", "order_key", "seat", "ranking_group", "throughput"),
+        *(
+            Index(f"ix_standings_{column}", column, "seat")
+            for column in ("rating", "battles", "win_ratio", "judge_rating", "combined_rating")
+        ),
+        Index("ix_standings_unrated", "seat", sqlite_where=_UNRATED, postgresql_where=_UNRATED),
+    )
 
     seat: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     submission_id: Mapped[str] = mapped_column(ForeignKey("submissions.id"), unique=True)
@@ -237,6 +261,24 @@ class ArenaTotalsRow(Row):
     by_judge: Mapped[Document | None]
     combined: Mapped[Document | None]
     judge_votes_when_deployed: Mapped[int] = mapped_column(server_default="0")
+    # Copies to sort the leaderboard by. The lowest `order_key` leads, and an unrated model has the default.
+    order_key: Mapped[float] = mapped_column(Double, server_default="30000000")
+    win_ratio: Mapped[float | None] = mapped_column(Double)
+    judge_rating: Mapped[float | None] = mapped_column(Double)
+    combined_rating: Mapped[float | None] = mapped_column(Double)
+    throughput: Mapped[float | None] = mapped_column(Double)
+    has_sort_values: Mapped[bool] = mapped_column(server_default=false(), index=True)
+
+
+class SortValueRow(Row):
+    """A copy of a score or a size, so that an index can sort the leaderboard by it."""
+
+    __tablename__ = "sort_values"
+    __table_args__ = (Index("ix_sort_values_name", "name", "value", "seat"),)
+
+    seat: Mapped[int] = mapped_column(ForeignKey("standings.seat"), primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[float] = mapped_column(Double)
 
 
 class TallyRow(Row):
@@ -260,16 +302,20 @@ class OpenBattleRow(Row):
     left_id: Mapped[str]
     right_id: Mapped[str]
     exchange: Mapped[Document]
-    created_at: Mapped[datetime] = mapped_column(default=now)
+    created_at: Mapped[datetime] = mapped_column(default=now, index=True)
 
 
 class VoteRow(Row):
     __tablename__ = "votes"
+    __table_args__ = tuple(
+        Index(f"ix_votes_{column}", column, "id")
+        for column in ("left_seat", "right_seat", "client", "voter_id", "import_id")
+    )
 
     id: Mapped[int] = mapped_column(primary_key=True)
     key: Mapped[str] = mapped_column(unique=True)
-    left_seat: Mapped[int] = mapped_column(ForeignKey("standings.seat"), index=True)
-    right_seat: Mapped[int] = mapped_column(ForeignKey("standings.seat"), index=True)
+    left_seat: Mapped[int] = mapped_column(ForeignKey("standings.seat"))
+    right_seat: Mapped[int] = mapped_column(ForeignKey("standings.seat"))
     winner: Mapped[str]
     client: Mapped[str]
     voter_id: Mapped[str | None]
@@ -327,6 +373,7 @@ class LeaseRow(Row):
     """GPUs for one attempt's service, or for the twin of one of its profile runs."""
 
     __tablename__ = "leases"
+    __table_args__ = (Index("ix_leases_granted_at", "granted_at"),)
 
     id: Mapped[int] = mapped_column(primary_key=True)
     submission_id: Mapped[str] = mapped_column(ForeignKey("submissions.id"), index=True)
@@ -346,7 +393,7 @@ class LastUseRow(Row):
     __tablename__ = "last_uses"
 
     submission_id: Mapped[str] = mapped_column(ForeignKey("submissions.id"), primary_key=True)
-    used_at: Mapped[datetime | None]
+    used_at: Mapped[datetime | None] = mapped_column(index=True)
     in_flight_at: Mapped[datetime | None]
     requested_at: Mapped[datetime | None]  # the same as `used_at`, for the routes alone
     reading: Mapped[Document | None]  # its engine's counters, as they were at `read_at`
@@ -359,7 +406,7 @@ class UsageDayRow(Row):
     __tablename__ = "usage_days"
 
     day: Mapped[date] = mapped_column(primary_key=True)
-    submission_id: Mapped[str] = mapped_column(ForeignKey("submissions.id"), primary_key=True)
+    submission_id: Mapped[str] = mapped_column(ForeignKey("submissions.id"), primary_key=True, index=True)
     counted_by: Mapped[str] = mapped_column(primary_key=True)
     requests: Mapped[int] = mapped_column(BigInteger)
     prompt_tokens: Mapped[int] = mapped_column(BigInteger)
@@ -416,7 +463,7 @@ class IdempotencyKeyRow(Row):
     owner: Mapped[str] = mapped_column(primary_key=True)
     key: Mapped[str] = mapped_column(primary_key=True)
     request_digest: Mapped[str]
-    submission_id: Mapped[str] = mapped_column(ForeignKey("submissions.id"))
+    submission_id: Mapped[str] = mapped_column(ForeignKey("submissions.id"), index=True)
 
 
 class ServiceKeyRow(Row):
@@ -485,14 +532,23 @@ class AliasMoveRow(Row):
 
 class LabelRow(Row):
     __tablename__ = "labels"
+    __table_args__ = (Index("ix_labels_key", "key", "value", "submission_id"),)
 
     submission_id: Mapped[str] = mapped_column(ForeignKey("submissions.id"), primary_key=True)
-    key: Mapped[str] = mapped_column(primary_key=True, index=True)
+    key: Mapped[str] = mapped_column(primary_key=True)
     value: Mapped[str]
 
 
 class SubmissionRow(Row):
     __tablename__ = "submissions"
+    __table_args__ = (
+        Index("ix_submissions_created_at", "created_at", "id"),
+        Index("ix_submissions_folded_name", "folded_name", "id"),
+        *(
+            Index(f"ix_submissions_{column}", column, "created_at", "id")
+            for column in ("status", "owner", "model_repo", "type")
+        ),
+    )
 
     id: Mapped[str] = mapped_column(primary_key=True)
     slug: Mapped[str] = mapped_column(index=True)
@@ -501,7 +557,7 @@ class SubmissionRow(Row):
     owner: Mapped[str]
     model_repo: Mapped[str]
     request: Mapped[Document]
-    status: Mapped[str] = mapped_column(index=True)
+    status: Mapped[str]
     attempt: Mapped[int]
     created_at: Mapped[datetime] = mapped_column(default=now)
     model: Mapped[Document | None]
@@ -527,6 +583,8 @@ class SubmissionRow(Row):
     # A shared adapter's base, which is among its `needs` too.
     base_id: Mapped[str | None] = mapped_column(index=True)
     takes_adapters: Mapped[bool] = mapped_column(default=False, server_default=false())
+    # What stays of its idempotency key: a digest of the user, the key and the fields.
+    claim: Mapped[str | None] = mapped_column(index=True)
 
     base: Mapped["SubmissionRow | None"] = relationship(
         primaryjoin="foreign(SubmissionRow.base_id) == remote(SubmissionRow.id)", viewonly=True
