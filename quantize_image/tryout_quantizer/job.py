@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from tryout_quantizer.artifact import ArtifactWriter
 from tryout_quantizer.devices import choose_device, prepare_torch
 from tryout_quantizer.errors import Refused, TransferFailed
+from tryout_quantizer.fusion import objection_to_edges
 from tryout_quantizer.limits import GIB, Limits, spell_size
 from tryout_quantizer.manifest import Fidelity, Manifest
 from tryout_quantizer.plan import Plan, Recipe, prepare
@@ -47,6 +48,8 @@ def run_job(job: Job, progress: Progress | None = None) -> Manifest:
         writer = ArtifactWriter(destination, recipe.layout)
         writer.claim()
     progress.say(_describe(recipe.plan, device))
+    if objection := objection_to_edges(recipe.layout.scheme, recipe.model.weights):
+        progress.say(objection)
     try:
         with ShardReader() as reader:
             source = Source(recipe.model, reader, progress.advance)
@@ -85,7 +88,7 @@ def _quantize(
 ) -> None:
     model, scheme, size = recipe.model, recipe.layout.scheme, recipe.plan.source_bytes
     calibrated = PROFILES[job.profile].calibrated
-    if scheme and (job.verify or calibrated):
+    if scheme and (job.verify or calibrated or scheme.nvfp4):
         kept = shards_to_keep(
             model.shards, SCRATCH_BYTES, writer.destination, recipe.layout.size, progress.say
         )

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from math import ceil
 
 from tryout_quantizer.intake.adapter import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from tryout_quantizer.intake.checkpoint import CONFIG, INDEX, SINGLE_FILE
@@ -89,8 +90,14 @@ def stored_as(weight: Weight, scheme: Scheme | None, dtype: str | None) -> list[
     if scheme is None or not weight.quantizable:
         return [Tensor(weight.name, dtype, weight.source.shape)]
     name, (rows, columns) = weight.name, weight.source.shape
-    groups = columns // (scheme.group_size or columns)
-    scale = Tensor(f"{name}_scale", dtype, (rows, groups))
+    groups = ceil(columns / (scheme.scale_columns or columns))
+    if scheme.nvfp4:
+        return [
+            Tensor(f"{name}_packed", "U8", (rows, columns // 2)),
+            Tensor(f"{name}_scale", "F8_E4M3", (rows, groups)),
+            Tensor(f"{name}_global_scale", "F32", (1,)),
+        ]
+    scale = Tensor(f"{name}_scale", dtype, (ceil(rows / scheme.scale_rows), groups))
     if not scheme.packed:
         return [Tensor(name, "F8_E4M3" if scheme.number == "float" else "I8", (rows, columns)), scale]
     per_word = 32 // scheme.bits
@@ -129,5 +136,6 @@ def _config(model: Model, scheme: Scheme | None, dtype: str | None) -> bytes:
         # A pattern, because loaders call Mixtral's router both block_sparse_moe.gate and mlp.gate.
         routers = [r"re:.*\.gate$"] if model.decoder.experts else []
         config["quantization_config"] = scheme.to_config(ignore + routers)
-        config["dtype"] = config["torch_dtype"] = FLOAT_NAMES[dtype]
+        # transformers unpacks nvfp4 to bfloat16, whatever the rest of the model is in.
+        config["dtype"] = config["torch_dtype"] = FLOAT_NAMES["BF16" if scheme.nvfp4 else dtype]
     return dump_object(config)

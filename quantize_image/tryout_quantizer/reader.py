@@ -44,11 +44,15 @@ class Block:
 Batch = list[tuple[Block, Bytes]]  # neighbouring blocks that came in one read
 
 
-def blocks_of(tensor: StoredTensor, step: int) -> Iterator[Block]:
+def blocks_of(tensor: StoredTensor, step: int, rows: int = 1) -> Iterator[Block]:
+    """Of about `step` elements. A matrix is cut only after a multiple of `rows` rows."""
     if tensor.dtype == "I32":
         step //= 8  # a word of packed codes holds up to eight weights
+    if tensor.dtype == "U8":
+        step //= 2
     if len(tensor.shape) == 2 and 0 < tensor.shape[1] <= step:
-        step -= step % tensor.shape[1]
+        band = rows * tensor.shape[1]
+        step = max(step - step % band, band)
     for first in range(0, tensor.elements, step):
         yield Block(tensor, first, min(step, tensor.elements - first))
 
@@ -103,13 +107,15 @@ class ShardReader(ExitStack):
         return batch
 
     @contextmanager
-    def stream(self, shards: list[Shard], on_read: Callable[[int], None]) -> Iterator[Iterator[Batch]]:
+    def stream(
+        self, shards: list[Shard], on_read: Callable[[int], None], rows: int = 1
+    ) -> Iterator[Iterator[Batch]]:
         """Raises TransferFailed at the end of a shard that does not match its digest."""
         runs = in_runs(
             block
             for shard in shards
             for tensor in shard.tensors
-            for block in blocks_of(tensor, BLOCK_ELEMENTS)
+            for block in blocks_of(tensor, BLOCK_ELEMENTS, rows)
         )
         threads = REQUESTS_IN_FLIGHT if any(shard.file.remote for shard in shards) else 2
         with mapped_ahead(self.read_run, runs, threads=threads, ahead=threads) as batches:

@@ -3,9 +3,11 @@
 Reading, checking digests, converting and writing each have threads of their own, and run at the same time.
 """
 
+import struct
 from collections.abc import Callable
 
 from tryout_quantizer.devices import allowed_cores
+from tryout_quantizer.global_scales import find_global_scales
 from tryout_quantizer.kernels import cpu
 from tryout_quantizer.kernels.floats import convert
 from tryout_quantizer.layout import shape_bytes
@@ -16,7 +18,7 @@ from tryout_quantizer.source import Source
 from tryout_quantizer.stages import mapped_ahead
 from tryout_quantizer.stores.base import Bytes
 
-Kernel = Callable[[Bytes, str, int, Scheme, str], tuple[Bytes, Bytes]]
+Kernel = Callable[[Bytes, str, int, Scheme, str, float], tuple[Bytes, Bytes]]
 Converted = tuple[Block, Bytes, Bytes | None]  # values, and their scales if they are quantized
 
 GPU_STREAMS = 4
@@ -24,20 +26,24 @@ GPU_STREAMS = 4
 
 def round_weights(recipe: Recipe, source: Source, write: Callable[[Bytes], None], device: str) -> None:
     scheme, dtype = recipe.layout.scheme, recipe.layout.dtype
-    kernel, threads = _choose_kernel(device if scheme else "cpu")
+    kernel, threads = _choose_kernel(device if scheme and not scheme.block else "cpu")
+    global_scales = find_global_scales(recipe.model, source) if scheme and scheme.nvfp4 else {}
 
     def convert_block(block: Block, data: Bytes) -> Converted:
         tensor = block.tensor
         with source.merged(block, data) as merged:
             if scheme and dtype and source.weights[tensor].quantizable:
-                return block, *kernel(merged, tensor.dtype, tensor.shape[1], scheme, dtype)
+                global_scale = global_scales.get(tensor, 1.0)
+                return block, *kernel(merged, tensor.dtype, tensor.shape[1], scheme, dtype, global_scale)
             return block, convert(merged, tensor.dtype, dtype or tensor.dtype), None
 
     def convert_batch(batch: Batch) -> list[Converted]:
         return [convert_block(block, data) for block, data in batch if block.tensor in source.weights]
 
     with (
-        source.reader.stream(recipe.model.shards, source.on_read) as batches,
+        source.reader.stream(
+            recipe.model.shards, source.on_read, scheme.scale_rows if scheme else 1
+        ) as batches,
         mapped_ahead(convert_batch, batches, threads=threads, ahead=threads + 2) as converted,
     ):
         waiting: list[Bytes] = []  # a matrix's scales follow its values, so only they stay in memory
@@ -46,7 +52,11 @@ def round_weights(recipe: Recipe, source: Source, write: Callable[[Bytes], None]
             if scheme and scales is not None:
                 waiting.append(scales)
                 if block.last:
-                    write(b"".join([*waiting, shape_bytes(block.tensor.shape) if scheme.packed else b""]))
+                    if scheme.nvfp4:
+                        waiting.append(struct.pack("<f", global_scales[block.tensor]))
+                    elif scheme.packed:
+                        waiting.append(shape_bytes(block.tensor.shape))
+                    write(b"".join(waiting))
                     waiting.clear()
 
 
@@ -55,4 +65,7 @@ def _choose_kernel(device: str) -> tuple[Kernel, int]:
         return cpu.quantize_rows, allowed_cores()
     from tryout_quantizer.kernels.cuda import CudaKernel
 
-    return CudaKernel(device).quantize_rows, GPU_STREAMS
+    on_gpu = CudaKernel(device).quantize_rows
+    return lambda data, dtype, columns, scheme, scale_dtype, _: on_gpu(
+        data, dtype, columns, scheme, scale_dtype
+    ), GPU_STREAMS

@@ -11,6 +11,8 @@ PRESETS = {
     "w4a16": "W4A16",
     "w8a8": "W8A8",
     "fp8": "FP8_DYNAMIC",
+    "fp8-block": "FP8_BLOCK",
+    "nvfp4a16": "NVFP4A16",
     "w4a16-tuned": "W4A16_ASYM",
 }
 
@@ -19,7 +21,7 @@ def main(entry, source, destination, profile, group_size, calibration=None):
     from compressed_tensors.quantization import preset_name_to_scheme
 
     scheme = preset_name_to_scheme(PRESETS[profile], ["Linear"])
-    if scheme.weights.group_size:
+    if group_size.isdecimal():
         scheme.weights.group_size = int(group_size)
     if entry == "model_free":
         from llmcompressor import model_free_ptq

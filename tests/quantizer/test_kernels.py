@@ -15,7 +15,7 @@ from tryout_quantizer.profiles import PROFILES
 SCHEMES = {
     name: replace(profile.scheme, group_size=32 if profile.grouped else None)
     for name, profile in PROFILES.items()
-    if profile.scheme and not profile.calibrated
+    if profile.scheme and not (profile.calibrated or profile.scheme.block)
 }
 seeded = settings(max_examples=25, derandomize=True, deadline=None, database=None)
 

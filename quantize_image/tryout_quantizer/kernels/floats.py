@@ -31,13 +31,23 @@ def as_bytes(array: NDArray[Any]) -> memoryview:
 
 
 def check_finite(data: Bytes, dtype: str) -> None:
-    if dtype not in BIT_LAYOUTS:
-        return
+    if dtype in BIT_LAYOUTS:
+        _largest_pattern(data, dtype)
+
+
+def largest_magnitude(data: Bytes, dtype: str) -> float:
+    pattern = np.array([_largest_pattern(data, dtype)], BIT_LAYOUTS[dtype][0])
+    return float(widen(pattern.data, dtype)[0])
+
+
+def _largest_pattern(data: Bytes, dtype: str) -> int:
     unsigned, mask, limit = BIT_LAYOUTS[dtype]
     bits = np.frombuffer(data, unsigned)
     # The signed maximum is the largest positive value and the unsigned one the largest negative: no copy.
-    if max(int(bits.view(f"i{bits.itemsize}").max()), int(bits.max()) & mask) >= limit:
+    largest = max(int(bits.view(f"i{bits.itemsize}").max()), int(bits.max()) & mask)
+    if largest >= limit:
         raise NotFinite
+    return largest
 
 
 def widen(data: Bytes, dtype: str) -> Floats:
