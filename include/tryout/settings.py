@@ -33,13 +33,23 @@ from tryout.domain.sizing import GIB, Hardware
 from tryout.domain.submission import HostingChoice, Profile
 
 # Limits that pass a healthy 135M model, which suffers more than a large one, with room to spare.
-_MAX_KL: dict[Profile, float] = {"w8a16": 0.02, "fp8": 0.1, "w8a8": 0.15, "w4a16": 0.6, "w4a16-tuned": 0.4}
+_MAX_KL: dict[Profile, float] = {
+    "w8a16": 0.02,
+    "fp8": 0.1,
+    "fp8-block": 0.1,
+    "w8a8": 0.15,
+    "w4a16": 0.6,
+    "w4a16-tuned": 0.4,
+    "nvfp4a16": 0.5,
+}
 _MIN_SCORE_AGREEMENT: dict[Profile, float] = {
     "w8a16": 0.98,
     "fp8": 0.95,
+    "fp8-block": 0.95,
     "w8a8": 0.95,
     "w4a16": 0.8,
     "w4a16-tuned": 0.85,
+    "nvfp4a16": 0.8,
 }
 # A person needs time to read a reply. A model that was only measured has nobody to wait for.
 _IDLE, _IDLE_WITHOUT_CALLERS = timedelta(minutes=1), timedelta(seconds=5)

@@ -32,7 +32,8 @@ SubmissionId = Annotated[
 ]
 Revision = Annotated[str | None, typer.Option(help="A hub branch, tag or commit.")]
 Quantization = Annotated[
-    str | None, typer.Option(help="w8a16 (default), fp8, w8a8, w4a16, w4a16-tuned or none.")
+    str | None,
+    typer.Option(help="w8a16 (default), fp8, fp8-block, w8a8, w4a16, w4a16-tuned, nvfp4a16 or none."),
 ]
 GroupSize = Annotated[int | None, typer.Option(help="32, 64 or 128. By default the largest that fits.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Show progress until it is done; exit 1 if it fails.")]

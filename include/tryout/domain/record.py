@@ -14,6 +14,7 @@ from tryout.domain.latency import StressReport
 from tryout.domain.lifecycle import Stage, Status
 from tryout.domain.measurement import Kind, MeasurementRun, Score, State
 from tryout.domain.profile import Point, Summary
+from tryout.domain.profile_names import NamesItsProfile, ShownProfile
 from tryout.domain.replies import Route
 from tryout.domain.safety import SafetyScore
 from tryout.domain.sizing import Footprint
@@ -21,7 +22,6 @@ from tryout.domain.submission import (
     REQUESTS,
     GenerationParams,
     HostingChoice,
-    Profile,
     Request,
     Submission,
     SubmissionType,
@@ -86,14 +86,14 @@ class Failure(BaseModel):
     must_act: Party = Field(default="operator", description="Who can mend it.")
 
 
-class Record(ArenaTotals):
+class Record(ArenaTotals, NamesItsProfile):
     submission_id: str
     submission_type: SubmissionType
     status: Status
     display_name: str
     model_repo: str | None = None
     revision: str | None = None
-    quantization: Profile | None = None
+    quantization: ShownProfile = None
     group_size: int | None = None
     generation_params: GenerationParams | None = None
     formatter: Formatter | None = None

@@ -21,7 +21,7 @@ from tryout.domain.formatter import Formatter
 from tryout.domain.labels import Labels
 from tryout.domain.vllm import HIGHEST_TEMPERATURE, MOST_STOP_WORDS, REASONING_PARSERS, TOOL_PARSERS
 
-Profile = Literal["w8a16", "fp8", "w8a8", "w4a16", "w4a16-tuned", "none"]
+Profile = Literal["w8a16", "fp8", "fp8-block", "w8a8", "w4a16", "w4a16-tuned", "nvfp4a16", "none"]
 SubmissionType = Literal["model", "blend", "function"]
 Role = Literal["member", "reward"]
 HostingChoice = Literal["dedicated", "shared", "auto"]
@@ -215,7 +215,8 @@ class Submission(_Request):
     display_name: DisplayName = None
     quantization: Profile = Field(
         default="w8a16",
-        description="w8a16 is the most faithful. The others are fp8, w8a8, w4a16, w4a16-tuned and none.",
+        description="w8a16 is the most faithful. The others are fp8, fp8-block, w8a8, w4a16, w4a16-tuned, "
+        "nvfp4a16 and none.",
     )
     group_size: int | None = Field(
         default=None,

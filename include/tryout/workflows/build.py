@@ -163,7 +163,7 @@ def _scratch_bytes(record: Record, settings: Settings) -> int | None:
     source = facts.source_bytes or 2 * facts.parameters + GIB
     is_adapter = facts.base_commit or record.base_model
     adapter = min(source, Limits.max_adapter_bytes) if is_adapter else 0  # which is always kept
-    if profile.scheme and (settings.verify or profile.calibrated):
+    if profile.scheme and (settings.verify or profile.calibrated or profile.scheme.nvfp4):
         return max(min(source, settings.quantizer_scratch_bytes), adapter)
     return adapter or None
 
