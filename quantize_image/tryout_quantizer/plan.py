@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from tryout_quantizer.fusion import objection_to_edges
 from tryout_quantizer.intake.architectures import max_positions
 from tryout_quantizer.intake.footprint import Footprint, footprint_of
 from tryout_quantizer.intake.model import Model, read_model
@@ -57,6 +58,7 @@ class Plan:
     notes: tuple[str, ...] = ()
     reasons: bool = False  # its chat template has a place for thinking
     adapter: AdapterPlan | None = None  # the other fields describe the merged model
+    vllm_objection: str | None = None  # why vLLM cannot serve what transformers and the CPU runtime can
 
 
 @dataclass(frozen=True)
@@ -134,11 +136,14 @@ def prepare(
         quantized_share=quantized / max(parameters, 1),
         source_bytes=sum(shard.file.size for shard in model.shards),
         output_bytes=layout.size,
-        footprint=footprint_of(model, layout.size, scheme.group_size if scheme else None),
+        footprint=footprint_of(
+            model, layout.size, scheme.scale_columns if scheme else None, scheme.scale_rows if scheme else 1
+        ),
         artifact_key=_artifact_key(profile, model.shards, model, layout),
         notes=serving_notes(scheme, model.weights),
         reasons=template_reasons(model.tokenizer_files),
         adapter=adapter,
+        vllm_objection=objection_to_edges(scheme, model.weights),
     )
     return Recipe(plan, model, layout, unmerged)
 

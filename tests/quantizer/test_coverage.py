@@ -22,8 +22,10 @@ from tryout_quantizer.profiles import PROFILES
 
 # A checkpoint that is decoded wrongly has an error near 1.
 TOLERANCE = {"none": 0.0, "w8a16": 0.03, "w8a8": 0.04, "fp8": 0.1, "w4a16": 0.25, "w4a16-tuned": 0.25}
+TOLERANCE |= {"fp8-block": 0.1, "nvfp4a16": 0.25}
 MIXTURES = ("mixtral", "qwen3-moe")
-PAIRS = [(a, p) for a in ARCHITECTURES for p in PROFILES if not (a in MIXTURES and p == "w8a8")]
+NOT_FOR_MIXTURES = ("w8a8", "fp8-block", "nvfp4a16")
+PAIRS = [(a, p) for a in ARCHITECTURES for p in PROFILES if not (a in MIXTURES and p in NOT_FOR_MIXTURES)]
 
 
 @pytest.mark.parametrize("reward", [False, True], ids=["chat", "reward"])

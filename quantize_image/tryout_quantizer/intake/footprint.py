@@ -18,13 +18,15 @@ class Footprint:
     divides_by: int  # a tensor-parallel size must divide this
 
 
-def footprint_of(model: Model, weight_bytes: int, group_size: int | None) -> Footprint:
+def footprint_of(model: Model, weight_bytes: int, group_size: int | None, block_rows: int = 1) -> Footprint:
     if decoder := model.decoder:
         layers, heads, kv_heads, head_dim = decoder.layers, decoder.heads, decoder.kv_heads, decoder.head_dim
         # The matrices that are cut along their columns: no group may straddle two GPUs.
         cut = [heads * head_dim, *([decoder.experts.width] if decoder.experts else [])]
         if not decoder.experts or len(decoder.experts.layers) < layers:
             cut.append(decoder.mlp_width)
+        if head_dim % block_rows:  # a block of keys holds several heads, which must stay together
+            cut.append(kv_heads * head_dim)
         divides_by = gcd(heads, *(width // (group_size or 1) for width in cut))
     else:
         layers, heads = (

@@ -16,6 +16,10 @@ def fit_scheme(
         return None
     if decoder.experts and scheme.quantizes_activations and scheme.number == "int":
         raise Refused("transformers cannot load a mixture of experts in w8a8. Choose fp8 or w8a16.")
+    if decoder.experts and scheme.block:
+        # It takes the scales of FP8 experts for one a row, and silently leaves out NVFP4's global scale.
+        others = "w4a16 or w4a16-tuned" if scheme.nvfp4 else "fp8"
+        raise Refused(f"transformers cannot load a mixture of experts in {profile.name}. Choose {others}.")
     if decoder.head_dim % 8:
         raise Refused(
             f"Attention heads of width {decoder.head_dim} fit no quantized kernel. Choose profile none."
@@ -27,6 +31,9 @@ def fit_scheme(
                 f"{weight.name} has the shape {list(weight.source.shape)}, and quantized kernels need "
                 "multiples of 16. Choose profile none."
             )
+    if scheme.block and any(weight.source.shape[1] % scheme.block[1] for weight in matrices):
+        # Activations are rounded in groups as wide as a block, and transformers fails on a narrower one.
+        return replace(scheme, quantizes_activations=False)
     if not profile.grouped:
         return scheme
     # Loaders drop the zero points of experts.
