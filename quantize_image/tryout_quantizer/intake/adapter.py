@@ -8,6 +8,7 @@ from typing import Any
 from tryout_quantizer.errors import Refused
 from tryout_quantizer.intake.documents import Settings, fetch_documents, parse_object
 from tryout_quantizer.intake.header import read_shards
+from tryout_quantizer.intake.remote_code import without_remote_tokenizer
 from tryout_quantizer.intake.tokenizer_files import (
     COPIED_FILES,
     TEMPLATE,
@@ -45,6 +46,7 @@ class Adapter:
     settings: Settings
     tokenizer_files: dict[str, bytes]
     shard: Shard
+    notes: tuple[str, ...] = ()
 
     @property
     def base(self) -> str:
@@ -101,7 +103,8 @@ def read_adapter(listing: Listing, limits: Limits, base_model: str | None = None
             f"The adapter takes {spell_size(file.size)}, past the limit of "
             f"{spell_size(limits.max_adapter_bytes)}. {MERGE_IT_YOURSELF}"
         )
-    return Adapter(listing, settings, documents, read_shards([file], limits)[0])
+    documents, notes = without_remote_tokenizer(documents)
+    return Adapter(listing, settings, documents, read_shards([file], limits)[0], tuple(notes))
 
 
 def _check_kind(config: dict[str, Any]) -> None:

@@ -1,7 +1,8 @@
 """Which of a source's files are the model, with their headers read."""
 
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PureWindowsPath
 from typing import Any
@@ -9,7 +10,11 @@ from typing import Any
 from tryout_quantizer.errors import Refused
 from tryout_quantizer.intake.documents import fetch_documents, parse_object
 from tryout_quantizer.intake.header import read_shards
+from tryout_quantizer.intake.passed_over import some, unused_files
+from tryout_quantizer.intake.remote_code import without_remote_code, without_remote_tokenizer
+from tryout_quantizer.intake.tied_head import with_true_tie
 from tryout_quantizer.intake.tokenizer_files import COPIED_FILES
+from tryout_quantizer.intake.wrappers import unwrapped_config, unwrapped_tensors
 from tryout_quantizer.limits import Limits, spell_size
 from tryout_quantizer.stores.base import Listing
 from tryout_quantizer.tensors import Shard, StoredTensor
@@ -27,10 +32,12 @@ class Checkpoint:
     config: dict[str, Any]
     tokenizer_files: dict[str, bytes]
     shards: list[Shard]
+    notes: tuple[str, ...] = ()  # on what was put right
 
     @cached_property
     def tensors(self) -> dict[str, StoredTensor]:
-        return {tensor.name: tensor for shard in self.shards for tensor in shard.tensors}
+        """By their names in the bare model, which may differ from the stored ones."""
+        return unwrapped_tensors(tensor for shard in self.shards for tensor in shard.tensors)
 
 
 def holds_full_weights(listing: Listing) -> bool:
@@ -42,20 +49,61 @@ def read_checkpoint(listing: Listing, limits: Limits) -> Checkpoint:
         raise _explain_missing_weights(listing)
     if CONFIG not in listing.files:
         raise Refused(f"{listing.label} has no config.json. Save the model with save_pretrained.")
-    # Like transformers, prefer the single file: an index beside it is left from an earlier save.
-    single = SINGLE_FILE in listing.files
-    documents = fetch_documents(listing, [CONFIG, *COPIED_FILES, *([] if single else [INDEX])], limits)
+    documents = fetch_documents(listing, [CONFIG, *COPIED_FILES], limits)
     config = parse_object(CONFIG, documents.pop(CONFIG))
-    weight_map = _read_index(documents.pop(INDEX)) if INDEX in documents else {}
-    names = [SINGLE_FILE] if single else sorted(set(weight_map.values())) or _numbered_shards(listing)
+    weight_map, single = _weight_map(listing, limits), SINGLE_FILE in listing.files
+    names = sorted(set(weight_map.values())) or ([SINGLE_FILE] if single else _numbered_shards(listing))
     _check_files(listing, names, limits)
     shards = read_shards([listing.files[name] for name in names], limits)
     _check_tensors(shards, weight_map)
-    return Checkpoint(listing, config, documents, shards)
+    config, on_code = without_remote_code(unwrapped_config(config))
+    documents, on_tokenizer = without_remote_tokenizer(documents)
+    checkpoint = Checkpoint(listing, config, documents, shards)
+    config, on_head = with_true_tie(config, checkpoint.tensors)
+    return replace(checkpoint, config=config, notes=(*on_code, *on_tokenizer, *on_head))
+
+
+def files_passed_over(checkpoint: Checkpoint, explained: tuple[str, ...] = ()) -> list[str]:
+    used, notes = [shard.file.name for shard in checkpoint.shards], []
+    if SINGLE_FILE in checkpoint.listing.files and SINGLE_FILE not in used:
+        notes.append(
+            f"{SINGLE_FILE} is not used: it is taken to be older than the shards that {INDEX} names "
+            f"({some(used)}). If it is the newer, remove that index and its shards."
+        )
+    return notes + unused_files(checkpoint.listing, {SINGLE_FILE, *used, *explained})
+
+
+def _weight_map(listing: Listing, limits: Limits) -> dict[str, str]:
+    """Empty if no index decides.
+
+    Saving over shards, save_pretrained deletes them and leaves their index. Saving over a single file, it
+    leaves that file. So an index that has all its shards is the newer, and it is also what vLLM follows.
+    """
+    if INDEX not in listing.files:
+        return {}
+    if SINGLE_FILE not in listing.files:
+        return _read_index(fetch_documents(listing, [INDEX], limits)[INDEX])
+    with suppress(Refused):
+        weight_map = _read_index(fetch_documents(listing, [INDEX], limits)[INDEX])
+        if (shards := set(weight_map.values())) != {SINGLE_FILE} and shards <= listing.files.keys():
+            return weight_map
+    return {}
 
 
 def _explain_missing_weights(listing: Listing) -> Refused:
     names, label = sorted(listing.files), listing.label
+    if "zero_to_fp32.py" in names and not any(map(_PICKLED.fullmatch, names)):
+        return Refused(
+            f"{label} is a DeepSpeed checkpoint whose weights were not gathered. Run its zero_to_fp32.py "
+            "with --safe_serialization, and put the result beside config.json and the tokenizer."
+        )
+    if any(name.endswith(".distcp") for name in names):
+        return Refused(
+            f"{label} is an FSDP checkpoint whose weights were not gathered. Run `accelerate merge-weights` "
+            "on it, and put the result beside config.json and the tokenizer."
+        )
+    if "adapter_model.safetensors" in names:
+        return Refused(f"{label} has no adapter_config.json. Save the adapter with peft's save_pretrained.")
     if pickled := [name for name in names if _PICKLED.fullmatch(name)]:
         return Refused(
             f"{label} has only pickled weights ({pickled[0]}), which can run code when loaded. "

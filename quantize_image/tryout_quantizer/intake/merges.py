@@ -6,13 +6,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from tryout_quantizer.errors import Refused
-from tryout_quantizer.intake.adapter import MERGE_IT_YOURSELF, Adapter
+from tryout_quantizer.intake.adapter import ADAPTER_WEIGHTS, MERGE_IT_YOURSELF, Adapter
 from tryout_quantizer.intake.architectures import CHAT_SUFFIX, REWARD_SUFFIX, identify
 from tryout_quantizer.intake.checkpoint import Checkpoint
 from tryout_quantizer.intake.decoder import EMBEDDING
+from tryout_quantizer.intake.tied_head import embedding_names, look_equal, untied
+from tryout_quantizer.intake.wrappers import unwrapped_tensors
 from tryout_quantizer.tensors import FLOAT_NAMES, StoredTensor
 
-_FACTOR = re.compile(r"(.+)\.lora_(A|B|embedding_A|embedding_B|magnitude_vector)(?:\.default)?(?:\.weight)?")
+# A plain state dict also has the adapter's name, which is "default" unless the trainer chose one.
+_FACTOR = re.compile(
+    r"(.+)\.lora_(A|B|embedding_A|embedding_B|magnitude_vector)(?:\.(?!bias$)[\w-]+)??(?:\.weight)?"
+)
+_SAVED = re.compile(r"\.(?:base_layer|modules_to_save(?:\.(?!weight$|bias$)[\w-]+)?)\.")
 _WRONG_BASE = "Name the model that it was trained on in base_model_name_or_path."
 
 
@@ -45,35 +51,68 @@ def plan_merge(adapter: Adapter, base: Checkpoint) -> Merged:
     factors, whole = _sort_tensors(adapter)
     config = _merged_config(adapter, base, whole)
     tensors = base.tensors | whole
+    embedding, head, tied = embedding_names(base.config)
+    adapted = {f"{module}.weight" for module in factors}
+    if tied and {embedding, head} & {*adapted, *whole} and "score.weight" not in tensors:
+        pair, tied = _on_a_tied_base(adapter, base, whole, adapted)
+        tensors = {name: tensor for name, tensor in tensors.items() if name != head} | pair
+        rows = {"vocab_size": pair[embedding].shape[0]} if pair[embedding].shape else {}
+        config = (config if tied else untied(config)) | (rows if "vocab_size" in config else {})
     updates = {
         f"{module}.weight": _update(adapter, module, parts, tensors) for module, parts in factors.items()
     }
-    touched = {EMBEDDING, "lm_head.weight"} & {*updates, *whole}
-    if touched and config.get("tie_word_embeddings") and "score.weight" not in tensors:
-        raise Refused(
-            f"The adapter changes {min(touched)}, which its base ties to another. {MERGE_IT_YOURSELF}"
-        )
     return Merged(config, tensors, updates)
+
+
+def _on_a_tied_base(
+    adapter: Adapter, base: Checkpoint, whole: dict[str, StoredTensor], adapted: set[str]
+) -> tuple[dict[str, StoredTensor], bool]:
+    """The embedding and the head as they were in training, and whether they were still one tensor."""
+    names = embedding_names(base.config)[:2]
+    saved = [whole[name] for name in names if name in whole]
+    # peft trains a copy of a module to save, and so parts it from the other.
+    copied = adapter.settings.values.get("modules_to_save")
+    parted = not adapter.settings.flag("ensure_weight_tying") and any(
+        name.removesuffix(".weight").endswith(str(module))
+        for module in (copied if isinstance(copied, list) else ())
+        for name in whole.keys() & names
+    )
+    if adapted.isdisjoint(names) and (look_equal(saved[0], saved[1]) if saved[1:] else not parted):
+        return dict(zip(names, saved, strict=False)), True
+    spare = [base.tensors[name] for name in names if name in base.tensors]
+    spare = [tensor for tensor in spare if all(tensor.shape == own.shape for own in saved)]
+    if len(saved) + len(spare) < len(names):
+        raise Refused(
+            f"The adapter parts {' from '.join(names)}, which its base ties, and the files hold only one of "
+            "them. Load it with peft, replace the head's weight with a clone of itself, call "
+            "merge_and_unload, and submit the result."
+        )
+    return {name: whole.get(name) or spare.pop(0) for name in names}, False
 
 
 def _sort_tensors(adapter: Adapter) -> tuple[dict[str, dict[str, StoredTensor]], dict[str, StoredTensor]]:
     factors: dict[str, dict[str, StoredTensor]] = defaultdict(dict)
     whole: dict[str, StoredTensor] = {}
-    for tensor in adapter.shard.tensors:
-        # torch.compile puts _orig_mod into the names of what it wraps.
-        name = tensor.name.replace("_orig_mod.", "").removeprefix("base_model.model.")
+    for name, tensor in unwrapped_tensors(adapter.shard.tensors, is_adapter=True).items():
         if tensor.dtype not in FLOAT_NAMES:
             raise Refused(
                 f"The adapter's {name} is stored as {tensor.dtype}. Save it in float32 or bfloat16."
             )
         if factor := _FACTOR.fullmatch(name):
-            factors[factor[1]][factor[2]] = tensor
+            if (other := factors[factor[1]].setdefault(factor[2], tensor)) is not tensor:
+                raise Refused(
+                    f"{ADAPTER_WEIGHTS} holds several adapters, as {other.name} and {tensor.name} show. "
+                    "Save them with peft's save_pretrained, which gives each a folder, and submit one."
+                )
         elif "lora_" in name:
             raise Refused(f"The adapter's {name} belongs to a variant of LoRA. {MERGE_IT_YOURSELF}")
         elif ".original_module." not in name:
-            whole[re.sub(r"\.(base_layer|modules_to_save(\.default)?)\.", ".", name)] = tensor
+            whole[_SAVED.sub(".", name)] = tensor
     if not factors:
-        raise Refused("The adapter holds no LoRA weights. Save it again with save_pretrained.")
+        raise Refused(
+            "The adapter holds no LoRA weights. peft saves it empty like this when it is given a state dict "
+            "that was filtered already, or not gathered. Call save_pretrained on the bare PeftModel."
+        )
     return factors, whole
 
 

@@ -6,14 +6,21 @@ from typing import Any
 from tryout_quantizer.errors import Refused
 from tryout_quantizer.intake.adapter import ADAPTER_CONFIG, MERGE_IT_YOURSELF, Adapter, read_adapter
 from tryout_quantizer.intake.architectures import FAMILIES, Architecture, identify
-from tryout_quantizer.intake.checkpoint import Checkpoint, holds_full_weights, read_checkpoint
+from tryout_quantizer.intake.beside_weights import ADAPTER_FILES, adapter_left_out
+from tryout_quantizer.intake.checkpoint import (
+    Checkpoint,
+    files_passed_over,
+    holds_full_weights,
+    read_checkpoint,
+)
 from tryout_quantizer.intake.decoder import Decoder, read_decoder
 from tryout_quantizer.intake.merges import LowRankUpdate, Merged, plan_merge
+from tryout_quantizer.intake.passed_over import unused_files, without_value_head
 from tryout_quantizer.intake.shapes import Weight, match_weights
 from tryout_quantizer.intake.tokenizer_files import check_tokenizer_files
 from tryout_quantizer.limits import Limits
 from tryout_quantizer.stores.base import Listing
-from tryout_quantizer.stores.locate import Access, is_folder, is_hub_id, open_source
+from tryout_quantizer.stores.locate import Access, is_folder, is_hub_id, open_source, same_place
 from tryout_quantizer.tensors import Shard
 
 
@@ -29,6 +36,7 @@ class Model:
     shards: list[Shard]  # the adapter's comes last
     updates: dict[str, LowRankUpdate]
     merged_from: tuple[Adapter, Checkpoint] | None = None
+    notes: tuple[str, ...] = ()  # on weights that are passed over, and on what was put right
 
     @property
     def listings(self) -> list[Listing]:
@@ -43,21 +51,36 @@ def read_model(
     limits: Limits,
     base_model: str | None = None,
 ) -> Model:
-    # Full weights beside an adapter are the merged model, and the adapter is a leftover.
-    if ADAPTER_CONFIG in listing.files and not holds_full_weights(listing):
+    # Full weights beside an adapter are the merged model, unless the submitter says that it has a base.
+    if ADAPTER_CONFIG in listing.files and (base_model or base_revision or not holds_full_weights(listing)):
         adapter = read_adapter(listing, limits, base_model)
         if not base_model:
             _check_named_base(adapter)
         checkpoint = _read_base(adapter, base_revision, access, limits)
-        merged = plan_merge(adapter, checkpoint)
-        base, shards = checkpoint.listing, [*checkpoint.shards, adapter.shard]
-        tokenizer_files = adapter.tokenizer_files_over(checkpoint.tokenizer_files)
-        model = _checked(listing, base, merged, tokenizer_files, shards, quantizing)
-        return replace(model, merged_from=(adapter, checkpoint))
-    if base_revision or base_model:
+        model, notes = _merged(adapter, checkpoint, quantizing)
+    elif base_revision or base_model:
         given = "base_model" if base_model else "the base revision"
         raise Refused(f"{listing.label} is not an adapter, so it has no base. Leave {given} out.")
-    return model_of(read_checkpoint(listing, limits), quantizing)
+    else:
+        checkpoint = read_checkpoint(listing, limits)
+        model = model_of(checkpoint, quantizing)
+        notes = [*adapter_left_out(checkpoint, access, limits), *files_passed_over(checkpoint, ADAPTER_FILES)]
+        notes += checkpoint.notes
+    return replace(model, notes=(*notes, *model.notes))
+
+
+def _merged(adapter: Adapter, base: Checkpoint, quantizing: bool) -> tuple[Model, list[str]]:
+    shards = [*base.shards, adapter.shard]
+    tokenizer_files = adapter.tokenizer_files_over(base.tokenizer_files)
+    merged = plan_merge(adapter, base)
+    model = _checked(adapter.listing, base.listing, merged, tokenizer_files, shards, quantizing)
+    used, of_base = [adapter.shard.file.name], [*base.notes]
+    if same_place(base.listing.label, adapter.listing.label):
+        used += [shard.file.name for shard in base.shards]
+    else:
+        of_base += files_passed_over(base)
+    notes = [*unused_files(adapter.listing, used), *adapter.notes, *(f"In its base: {n}" for n in of_base)]
+    return replace(model, merged_from=(adapter, base)), notes
 
 
 def model_of(checkpoint: Checkpoint, quantizing: bool) -> Model:
@@ -77,6 +100,7 @@ def _checked(
 ) -> Model:
     config = merged.config
     architecture = identify(config)
+    tensors, notes = without_value_head(merged.tensors, architecture.kind == "reward")
     already_quantized = bool(config.get("quantization_config")) or "hf_quant_config.json" in tokenizer_files
     if quantizing and already_quantized:
         raise Refused("The model is already quantized. Choose profile none, or submit the original.")
@@ -87,13 +111,14 @@ def _checked(
         )
     if architecture.family and not already_quantized:
         decoder = read_decoder(config, architecture)
-        weights = match_weights(decoder, merged.tensors)
+        weights = match_weights(decoder, tensors)
     else:
-        decoder, weights = None, [Weight(name, tensor) for name, tensor in merged.tensors.items()]
+        decoder, weights = None, [Weight(name, tensor) for name, tensor in tensors.items()]
     check_tokenizer_files(tokenizer_files, config)
-    return Model(
+    model = Model(
         listing, base, config, tokenizer_files, architecture, decoder, weights, shards, merged.updates
     )
+    return replace(model, notes=tuple(notes))
 
 
 def _check_named_base(adapter: Adapter) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from tryout_quantizer.errors import Refused
 from tryout_quantizer.intake.documents import Settings, parse_object
+from tryout_quantizer.intake.template_tokens import check_template_tokens
 
 # Any one of these sets is a complete tokenizer.
 TOKENIZERS = (
@@ -71,10 +72,12 @@ def check_tokenizer_files(tokenizer_files: dict[str, bytes], config: dict[str, A
             "Save it beside the weights with tokenizer.save_pretrained."
         )
     _check_end_tokens(Settings("config.json", config))
-    for name, data in tokenizer_files.items():
+    documents = {}
+    for name in sorted(tokenizer_files, key=lambda name: name != "vocab.json"):
         if not name.endswith(".json"):
             continue
-        document = parse_object(name, data)
+        documents.pop("vocab.json", None)  # so that two vocabularies are not held at once
+        documents[name] = document = parse_object(name, tokenizer_files[name])
         if name == "tokenizer.json":
             _check_vocabulary(name, Settings(name, document).section("model").values.get("vocab"), config)
         elif name == "vocab.json":
@@ -83,6 +86,7 @@ def check_tokenizer_files(tokenizer_files: dict[str, bytes], config: dict[str, A
             _check_end_tokens(Settings(name, document))
         else:
             refuse_remote_code(name, document)
+    check_template_tokens(documents, tokenizer_files.get(TEMPLATE, b""), config)
 
 
 def _check_vocabulary(name: str, vocabulary: object, config: dict[str, Any]) -> None:
