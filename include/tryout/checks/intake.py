@@ -38,6 +38,8 @@ def inspect_source(
             f"vLLM no longer serves the architecture {plan.architecture}. Submit a model of another family, "
             "or serve this one elsewhere and submit it as a function."
         )
+    if plan.vllm_objection and settings.serving_gpus:
+        raise RefusedError(plan.vllm_objection)
     if submission.hosting == "shared" and (obstacles := _obstacles(plan, settings)):
         remedy = "which merges it" if plan.adapter else "which gives it GPUs of its own"
         raise RefusedError(
@@ -126,6 +128,7 @@ def model_facts(submission: Submission, plan: Plan) -> ModelFacts:
         group_size=plan.group_size,
         usual_tokens=min(context.usual_tokens(submission), context_tokens),
         reasoning_tokens=reasoning_tokens,
+        notes=list(plan.notes),
     )
 
 
@@ -170,7 +173,7 @@ def base_facts(adapter: ModelFacts) -> ModelFacts:
         "artifact_key": base.artifact_key,
         "source_bytes": base.source_bytes,
     }
-    return adapter.model_copy(update=own | {"base_commit": None, "shared_base": None})
+    return adapter.model_copy(update=own | {"base_commit": None, "shared_base": None, "notes": []})
 
 
 def gpus_needed_by_base(facts: ModelFacts, settings: Settings) -> int:
