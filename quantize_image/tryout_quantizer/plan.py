@@ -140,7 +140,7 @@ def prepare(
             model, layout.size, scheme.scale_columns if scheme else None, scheme.scale_rows if scheme else 1
         ),
         artifact_key=_artifact_key(profile, model.shards, model, layout),
-        notes=serving_notes(scheme, model.weights),
+        notes=(*model.notes, *serving_notes(scheme, model.weights)),
         reasons=template_reasons(model.tokenizer_files),
         adapter=adapter,
         vllm_objection=objection_to_edges(scheme, model.weights),
