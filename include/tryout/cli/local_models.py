@@ -49,7 +49,9 @@ def upload_folder(api: TryoutApi, fields: dict[str, Any], folder: Path, label: s
 
     With a label, one line stands for all its files.
     """
-    check_source(fields, folder, load_settings().model_copy(update=_LEFT_TO_THE_STACK))
+    plan = check_source(fields, folder, load_settings().model_copy(update=_LEFT_TO_THE_STACK))
+    for note in plan.notes:
+        progress(f"note on {label or folder.name}: {note}")
     upload_id, model_repo = secrets.token_hex(8), ""
     sizes = {
         file: file.stat().st_size

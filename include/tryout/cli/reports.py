@@ -49,6 +49,7 @@ def say_record(record: Record) -> None:
         "base model": record.base_model,
         "shares": record.base_id and f"the GPUs of {record.base_id}",
         "merged": model and model.merged_because and f"because {model.merged_because}",
+        "note": model and "\n".join(model.notes),
         "context": model and f"{model.context_tokens:,} tokens",
         "room to think": (thinking := (model or record).reasoning_tokens) and f"{thinking:,} tokens",
         "tool parser": record.tool_parser,

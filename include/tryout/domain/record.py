@@ -55,6 +55,7 @@ class ModelFacts(BaseModel):
     reasoning_tokens: int = Field(default=0, description="What it may think for, on top of its answer.")
     shared_base: SharedBase | None = Field(default=None, description="Set if it shares its base's GPUs.")
     merged_because: str | None = Field(default=None, description="Why hosting auto did not share an adapter.")
+    notes: list[str] = Field(default=[], description="Sentences from intake, as on weights that are unused.")
 
 
 class Artifact(BaseModel):
