@@ -14,7 +14,7 @@ import torch
 from tests.benchmarks import quantizer_harness as harness
 from tryout_quantizer.manifest import MANIFEST_NAME, Manifest
 
-PROFILES = ["w8a16", "fp8", "w8a8", "w4a16"]
+PROFILES = ["w8a16", "fp8", "fp8-block", "w8a8", "w4a16", "nvfp4a16"]
 POD_CORES = 4  # the default of TRYOUT_QUANTIZER_CPU
 GPU_MEMORY = [
     "nvidia-smi",

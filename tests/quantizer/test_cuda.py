@@ -11,12 +11,14 @@ from tryout_quantizer import reader
 from tryout_quantizer.errors import Refused
 from tryout_quantizer.kernels import cpu, cuda
 from tryout_quantizer.profiles import PROFILES
+from tryout_quantizer.tuning import feedback
 
 pytestmark = pytest.mark.gpu
+DATA_FREE = [name for name, profile in PROFILES.items() if profile.scheme and not profile.calibrated]
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
-@pytest.mark.parametrize("profile", ["w8a16", "fp8", "w8a8", "w4a16"])
+@pytest.mark.parametrize("profile", DATA_FREE)
 def test_the_same_bytes_and_fidelity_as_on_the_cpu(profile, dtype, tmp_path, out, monkeypatch):
     monkeypatch.setattr(reader, "BLOCK_ELEMENTS", 4096)  # so that many blocks are in flight at once
     monkeypatch.setattr(reader, "LOCAL_READ_BYTES", 8192)
@@ -28,7 +30,7 @@ def test_the_same_bytes_and_fidelity_as_on_the_cpu(profile, dtype, tmp_path, out
 
 
 @pytest.mark.parametrize("dtype", ["BF16", "F16"])
-@pytest.mark.parametrize("profile", ["w8a16", "fp8", "w8a8", "w4a16"])
+@pytest.mark.parametrize("profile", DATA_FREE)
 def test_every_finite_value_gets_the_same_bits(profile, dtype):
     values = torch.arange(1 << 16).to(torch.int16).view(cuda.TORCH_DTYPES[dtype])
     values = values[values.isfinite()]  # in order of size, so that tiny groups get tiny scales
@@ -68,6 +70,15 @@ def test_an_adapter(dora, model, tmp_path, out):
     assert on_gpu.fidelity.mean_kl == pytest.approx(on_cpu.fidelity.mean_kl, rel=0.01)
 
 
+def test_a_recorded_panel_rounds_as_the_plain_loop_does():
+    torch.manual_seed(0)
+    for _ in range(2):  # the second replays the graph with other values
+        inputs = [torch.randn(64, 64) / 20, *torch.randn(2, 64, 96), torch.rand(64, 96) + 0.1]
+        inputs = [values.cuda() for values in (*inputs, torch.full((64, 96), 8.0))]
+        recorded = feedback._recorded(64, 96, inputs[0].device)(*inputs)
+        assert all(map(torch.equal, recorded, feedback._round_panel(*inputs)))
+
+
 @pytest.mark.parametrize("architecture", ["llama", "mixtral", "qwen3-moe"])
 def test_tuning_is_repeatable_and_as_good_as_on_the_cpu(architecture, tmp_path, out):
     source = make_model(tmp_path / "model", architecture)
@@ -79,8 +90,9 @@ def test_tuning_is_repeatable_and_as_good_as_on_the_cpu(architecture, tmp_path, 
 
 
 @pytest.mark.parametrize("value", ["nan", "inf"])
-def test_weights_that_are_not_finite(value, model, out):
+@pytest.mark.parametrize("profile", DATA_FREE)
+def test_weights_that_are_not_finite(profile, value, model, out):
     with editing_weights(model) as weights:
         weights["model.layers.0.mlp.up_proj.weight"][3, 4] = float(value)
     with pytest.raises(Refused, match=r"up_proj.weight holds NaN"):
-        quantize(model, out, device="cuda")
+        quantize(model, out, profile, "cuda")
