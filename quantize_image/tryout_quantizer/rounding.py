@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from tryout_quantizer.devices import allowed_cores
 from tryout_quantizer.global_scales import find_global_scales
-from tryout_quantizer.kernels import cpu
+from tryout_quantizer.kernels import compiled
 from tryout_quantizer.kernels.floats import convert
 from tryout_quantizer.layout import shape_bytes
 from tryout_quantizer.plan import Recipe
@@ -62,7 +62,7 @@ def round_weights(recipe: Recipe, source: Source, write: Callable[[Bytes], None]
 
 def _choose_kernel(device: str) -> tuple[Kernel, int]:
     if device == "cpu":
-        return cpu.quantize_rows, allowed_cores()
+        return compiled.quantize_rows, allowed_cores()
     from tryout_quantizer.kernels.cuda import CudaKernel
 
     on_gpu = CudaKernel(device).quantize_rows
