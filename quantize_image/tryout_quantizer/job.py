@@ -48,6 +48,8 @@ def run_job(job: Job, progress: Progress | None = None) -> Manifest:
         writer = ArtifactWriter(destination, recipe.layout)
         writer.claim()
     progress.say(_describe(recipe.plan, device))
+    for note in recipe.model.notes:
+        progress.say(f"note: {note}")
     if objection := objection_to_edges(recipe.layout.scheme, recipe.model.weights):
         progress.say(objection)
     try:
