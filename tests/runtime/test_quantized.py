@@ -63,5 +63,11 @@ def test_quantized_activations(tmp_path, profile):
     assert np.median(errors(artifact)) < 1e-4
 
 
+@pytest.mark.parametrize("width", [256, 336], ids=["whole", "partial"])
+def test_fp8_blocks(tmp_path, width):
+    artifact = quantize(make_model(tmp_path / "source", intermediate_size=width), "fp8-block")
+    assert np.median(errors(artifact)) < 1e-4
+
+
 def test_float16_stays_close(tmp_path):
     assert errors(quantize(make_model(tmp_path / "source"), "w8a16"), round_to_half=True).max() < 1e-2

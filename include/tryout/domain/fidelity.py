@@ -12,6 +12,8 @@ _GENTLER: dict[Profile, str] = {
     "w4a16-tuned": "w8a16",
     "w8a8": "w8a16",
     "fp8": "w8a16",
+    "fp8-block": "w8a16",
+    "nvfp4a16": "w4a16-tuned or w8a16",
     "w8a16": "none",
 }
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from tryout_quantizer.errors import Refused
 from tryout_quantizer.forward.read_ahead import ReadAhead
 from tryout_quantizer.intake.decoder import EMBEDDING, Decoder
 from tryout_quantizer.intake.shapes import expected_tensors
+from tryout_quantizer.kernels.decode import scale_blocks, unpack_fp4
 from tryout_quantizer.profiles import Scheme
 from tryout_quantizer.reader import Batch, Block
 from tryout_quantizer.stores.base import Bytes
@@ -24,6 +26,7 @@ DTYPES = {
     "I8": torch.int8,
     "I64": torch.int64,
     "BOOL": torch.bool,
+    "U8": torch.uint8,
     "I32": torch.uint8,  # packed codes are taken apart by the byte
 }
 
@@ -121,17 +124,29 @@ class QuantizedWeights(Weights):
     ) -> None:
         self.scheme = scheme
         self.quantized = {name for name in names if f"{name}_scale" in stored}
-        parts = ["_scale", *([] if scheme.symmetric else ["_zero_point"]), "_packed" if scheme.packed else ""]
+        extra = ["_global_scale"] if scheme.nvfp4 else [] if scheme.symmetric else ["_zero_point"]
+        parts = ["_scale", *extra, "_packed" if scheme.packed else ""]
         wanted = [name + part for name in names for part in (parts if name in self.quantized else [""])]
         super().__init__([(name, stored[name]) for name in wanted], read, device)
 
     def rows(self, name: str) -> Iterator[torch.Tensor]:
-        return self._decoded_rows(name) if name in self.quantized else super().rows(name)
+        if name not in self.quantized:
+            return super().rows(name)
+        return self._block_rows(name) if self.scheme.block else self._decoded_rows(name)
 
     def multiply(self, module: str, inputs: torch.Tensor) -> torch.Tensor:
         if self.scheme.quantizes_activations and f"{module}.weight" in self.quantized:
             inputs = _round_tokens(inputs, self.scheme)
         return super().multiply(module, inputs)
+
+    def _block_rows(self, name: str) -> Iterator[torch.Tensor]:
+        scheme, scales, first = self.scheme, self.whole(f"{name}_scale"), 0
+        if scheme.nvfp4:
+            scales = scales / self.whole(f"{name}_global_scale")
+        for stored in self._stored_rows(f"{name}_packed" if scheme.packed else name):
+            values = unpack_fp4(stored) if scheme.nvfp4 else stored.float()
+            yield scale_blocks(values, scales, scheme.scale_rows, scheme.scale_columns or 1, first)
+            first += len(values)
 
     def _decoded_rows(self, name: str) -> Iterator[torch.Tensor]:
         scheme, scales = self.scheme, self.whole(f"{name}_scale")
@@ -152,6 +167,9 @@ def _split_nibbles(packed: torch.Tensor) -> torch.Tensor:
 
 
 def _round_tokens(inputs: torch.Tensor, scheme: Scheme) -> torch.Tensor:
+    if scheme.block:
+        groups = inputs.unflatten(-1, (-1, scheme.scale_columns))
+        return _round_tokens(groups, replace(scheme, block=None)).flatten(-2)
     scales = (inputs.abs().amax(-1, keepdim=True) / scheme.half_range).clamp(min=1e-30)
     ratios = inputs / scales
     if scheme.number == "float":

@@ -8,6 +8,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from tryout_quantizer.kernels.decode import scale_blocks, unpack_fp4
 from tryout_runtime.errors import LoadError
 from tryout_runtime.folder import read_json
 from tryout_runtime.model.adapter_slots import AdapterSlots
@@ -72,6 +73,7 @@ class Checkpoint:
             weight,
             torch.cat(biases) if bias else None,
             activations=scheme.activations if scheme else None,
+            activation_group=scheme.activation_group if scheme else None,
             round_to_half=self.round_to_half,
         )
         if self.slots and all(layer.startswith("model.layers.") for layer in rows_by_layer):
@@ -79,6 +81,9 @@ class Checkpoint:
         return linear
 
     def dequantize(self, layer: str, scheme: Scheme, out: Tensor) -> None:
+        if scheme.block:
+            self._dequantize_blocks(layer, scheme, scheme.block, out)
+            return
         rows, columns = out.shape
         groups, remainder = divmod(columns, scheme.group_size or columns)
         if remainder:
@@ -103,6 +108,18 @@ class Checkpoint:
             # Zero points are packed down the rows, where weights are packed along them.
             grouped -= (unpack(zeros.T, scheme.bits, rows).T if packed else zeros).float()[..., None]
         grouped *= self.take(f"{layer}.weight_scale", rows, groups).float()[..., None]
+
+    def _dequantize_blocks(self, layer: str, scheme: Scheme, block: tuple[int, int], out: Tensor) -> None:
+        rows, columns = out.shape
+        blocks = math.ceil(rows / block[0]), math.ceil(columns / block[1])
+        if scheme.bits == 4:
+            out.copy_(unpack_fp4(self.take(f"{layer}.weight_packed", rows, columns // 2, dtype=torch.uint8)))
+            scales = self.take(f"{layer}.weight_scale", *blocks, dtype=torch.float8_e4m3fn).float()
+            scales /= self.vector(f"{layer}.weight_global_scale", 1)
+        else:
+            out.copy_(self.take(f"{layer}.weight", rows, columns, dtype=scheme.storage))
+            scales = self.take(f"{layer}.weight_scale", *blocks).float()
+        scale_blocks(out, scales, *block)
 
     def refuse_leftovers(self) -> None:
         # Old checkpoints store the rotary frequencies, which follow from the config.

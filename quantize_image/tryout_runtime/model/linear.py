@@ -18,11 +18,16 @@ FLOAT16_STEP_AT_ZERO = FLOAT16.tiny * FLOAT16.eps
 
 
 def make_linear(
-    weight: Tensor, bias: Tensor | None = None, *, activations: str | None = None, round_to_half: bool = False
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    activations: str | None = None,
+    activation_group: int | None = None,
+    round_to_half: bool = False,
 ) -> Linear:
     multiply = fastest_kernel(weight, bias, round_to_half=round_to_half)
     if activations:
-        return lambda inputs: multiply(round_activations(inputs, activations))
+        return lambda inputs: multiply(round_activations(inputs, activations, activation_group))
     return multiply
 
 

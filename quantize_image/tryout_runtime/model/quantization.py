@@ -14,6 +14,7 @@ STORAGE = {
     ("pack-quantized", "int", 8): torch.int32,
     ("int-quantized", "int", 8): torch.int8,
     ("float-quantized", "float", 8): torch.float8_e4m3fn,
+    ("nvfp4-pack-quantized", "float", 4): torch.uint8,
 }
 
 
@@ -24,6 +25,8 @@ class Scheme:
     symmetric: bool
     group_size: int | None  # None: one scale a row
     activations: str | None  # "int" or "float": each token's input is rounded to 8 bits
+    block: tuple[int, int] | None = None  # the rows and columns that share a scale, in FP8 blocks and NVFP4
+    activation_group: int | None = None  # None: one scale a token
 
 
 class Schemes:
@@ -59,9 +62,14 @@ def read_scheme(group: dict[str, Any], layout: str) -> Scheme:
     kind, bits, strategy = weights.get("type", "int"), weights["num_bits"], weights.get("strategy")
     if (layout, kind, bits) not in STORAGE:
         raise LoadError(f"{bits}-bit {kind} weights in the format {layout} are not supported")
-    if strategy not in ("channel", "group"):
-        raise LoadError(f"weights with the strategy {strategy} are not supported; use channel or group")
-    per_token = {"dynamic": True, "strategy": "token", "num_bits": 8, "symmetric": True}
+    known = ["tensor_group"] if (kind, bits) == ("float", 4) else ["channel", "group"]
+    if strategy not in known and (kind, bits, strategy) != ("float", 8, "block"):
+        raise LoadError(f"weights with the strategy {strategy} are not supported; use {' or '.join(known)}")
+    block = weights["block_structure"] if strategy == "block" else None
+    if strategy == "tensor_group":
+        block = (1, weights["group_size"])
+    grouping = {"strategy": "group", "group_size": block[1]} if block else {"strategy": "token"}
+    per_token = {"dynamic": True, "num_bits": 8, "symmetric": True, **grouping}
     if group.get("output_activations") or (inputs and not per_token.items() <= inputs.items()):
         raise LoadError("quantized activations must be inputs: 8-bit, symmetric, dynamic and per token")
     return Scheme(
@@ -70,6 +78,8 @@ def read_scheme(group: dict[str, Any], layout: str) -> Scheme:
         symmetric=weights.get("symmetric", True),
         group_size=weights["group_size"] if strategy == "group" else None,
         activations=inputs["type"] if inputs else None,
+        block=(block[0], block[1]) if block else None,
+        activation_group=block[1] if block and inputs else None,
     )
 
 
@@ -81,8 +91,11 @@ def unpack(words: Tensor, bits: int, columns: int) -> Tensor:
     return values[:, :columns].sub(1 << (bits - 1)).view(torch.int8)
 
 
-def round_activations(inputs: Tensor, kind: str) -> Tensor:
+def round_activations(inputs: Tensor, kind: str, group: int | None = None) -> Tensor:
     """Lose what an 8-bit kernel loses, so that a scheme's cost in quality shows here as it does on a GPU."""
+    if group:
+        padded = torch.nn.functional.pad(inputs, (0, -inputs.shape[-1] % group))
+        return round_activations(padded.unflatten(-1, (-1, group)), kind).flatten(-2)[..., : inputs.shape[-1]]
     peak = inputs.abs().amax(-1, keepdim=True).clamp_(min=1e-12)
     if kind == "int":
         scale = peak / 127.5
