@@ -42,6 +42,13 @@ def run_original(model: Model, source: Source, device: str) -> Original:
     return Original(passages, outputs, _base_perplexity(model, source, device))
 
 
+def run_quantized(
+    model: Model, scheme: Scheme, source: Source, stored: dict[str, StoredTensor], device: str
+) -> Outputs:
+    passages, read = tokenize(model, read_text("fidelity"), PASSAGE_TOKENS), _plain_reader(source)
+    return run_model(model, passages, lambda names: QuantizedWeights(stored, names, scheme, read, device))
+
+
 def measure_fidelity(
     model: Model,
     decoder: Decoder | None,
@@ -50,12 +57,11 @@ def measure_fidelity(
     stored: dict[str, StoredTensor],
     device: str,
     original: Original | None = None,
+    quantized: Outputs | None = None,
 ) -> Fidelity:
+    """Given both passes, it has only the heads left to apply."""
     original = original or run_original(model, source, device)
-    read = _plain_reader(source)
-    quantized = run_model(
-        model, original.passages, lambda names: QuantizedWeights(stored, names, scheme, read, device)
-    )
+    quantized = quantized or run_quantized(model, scheme, source, stored, device)
     require_finite(quantized.states, "quantized")
     slices = zip(original.outputs.slices(), quantized.slices(), strict=True)
     if model.architecture.kind == "reward":

@@ -1,6 +1,7 @@
-"""w4a16-tuned against w4a16 and llm-compressor's GPTQ: time, and mean KL in stock transformers.
+"""w4a16-tuned against w4a16 and llm-compressor's GPTQ, AWQ and AutoRound: cost, and mean KL.
 
-The text is from Python's own documentation, and played no part in calibration or in choosing its settings.
+Each result is loaded in stock transformers. The text is from Python's own documentation, and played no part
+in calibration or in choosing its settings. All have the same calibration text, groups and asymmetric ranges.
 """
 
 import shutil
@@ -16,6 +17,7 @@ from tryout_quantizer.plan import plan_quantization
 TOPICS = "objects naming execmodel exceptions comparisons import debugger formatstrings class with".split()  # noqa: SIM905
 CALIBRATION = harness.ROOT / "quantize_image/tryout_quantizer/forward/texts/calibration.txt"
 WINDOW = 384
+METHODS = ["w4a16", "w4a16-tuned", "gptq", "awq", "autoround"]
 
 
 def unseen_windows(source, text_file):
@@ -34,29 +36,29 @@ def log_probabilities(folder, windows):
     return torch.cat([model(window).logits[0].log_softmax(-1) for window in windows])
 
 
+def command_of(method, source, output, options):
+    if method.startswith("w4a16"):
+        return harness.tryout_command(source, output, method, options.device)
+    python, script = harness.peer_command(options)
+    group_size = plan_quantization(str(source), "w4a16").group_size
+    if method == "gptq":
+        return [python, script, method, source, output, "w4a16-tuned", group_size, CALIBRATION]
+    script = script.with_name("tuned_peers.py")
+    return [python, script, method, source, output, group_size, CALIBRATION, *options.autoround]
+
+
 def main():
     parser = harness.make_parser(__doc__)
     harness.add_peer_options(parser)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="folder or hub id")
     parser.add_argument("--text", type=Path, help="measure on this file instead")
+    parser.add_argument("--peers", nargs="*", choices=METHODS[2:], default=METHODS[2:])
+    parser.add_argument("--autoround", nargs=2, type=int, default=[200, 8], metavar=("STEPS", "BATCH_SIZE"))
     options = parser.parse_args()
     source = harness.find_model(options.model, options.work)
-    outputs = {name: options.work / f"output-{name}" for name in ("w4a16", "w4a16-tuned", "gptq")}
-    commands = {
-        name: harness.tryout_command(source, outputs[name], name, options.device)
-        for name in ("w4a16", "w4a16-tuned")
-    }
-    if not options.no_peer:  # with the same calibration text, group size and asymmetric ranges
-        group_size = plan_quantization(str(source), "w4a16").group_size
-        commands["gptq"] = [
-            *harness.peer_command(options),
-            "gptq",
-            source,
-            outputs["gptq"],
-            "w4a16-tuned",
-            group_size,
-            CALIBRATION,
-        ]
+    methods = METHODS[:2] + ([] if options.no_peer else options.peers)
+    outputs = {name: options.work / f"output-{name}" for name in methods}
+    commands = {name: command_of(name, source, outputs[name], options) for name in methods}
     costs = harness.interleaved(commands, outputs, options.runs)
 
     windows = unseen_windows(source, options.text)

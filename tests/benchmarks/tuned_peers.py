@@ -25,6 +25,8 @@ def main(method, source, destination, group_size, calibration, steps, batch_size
     passages = [passage.strip() for passage in Path(calibration).read_text().split("\n=====\n")]
     rows = AutoTokenizer.from_pretrained(source)(passages, truncation=True, max_length=256).input_ids
     if method == "awq":
+        if not torch.cuda.is_available():  # it pins its samples for a GPU even then, which fails
+            torch.Tensor.pin_memory = lambda tensor: tensor
         recipe = [AWQModifier(duo_scaling="both"), QuantizationModifier(**target)]
     else:
         recipe = AutoRoundModifier(

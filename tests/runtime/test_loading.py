@@ -86,7 +86,7 @@ def test_other_architectures_are_as_strict(network_folder, name, change, fault):
         (lambda config: config.update(num_hidden_layers=1), "layers.1.* is unexpected"),
         (lambda config: config.pop("hidden_size"), "config.json has no hidden_size"),
         (lambda config: config.pop("quantization_config"), "weight is missing"),
-        (lambda config: config.update(model_type="gemma"), "quantized model with model_type gemma"),
+        (lambda config: config.update(model_type="gemma2"), "layernorm.weight is missing"),
         (lambda config: config["quantization_config"].update(quant_method="awq"), "quant_method awq"),
         (lambda config: config["quantization_config"].update(ignore=[]), "lm_head.weight_packed is missing"),
         (lambda config: config["quantization_config"]["ignore"].append(UP), "must share one"),

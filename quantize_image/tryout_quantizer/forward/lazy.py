@@ -22,6 +22,7 @@ class Lazy(Tensor):
     linear: Callable[[Tensor, Tensor | None], Tensor] | None = None  # of inputs and a bias
     look_up: Callable[[Tensor], Tensor] | None = None
     pick: Callable[[int], Tensor] | None = None  # one expert's part
+    transposes: "Lazy | None" = None
 
     @classmethod
     def like(cls, shape: Iterable[int], dtype: torch.dtype, device: str, load: Callable[[], Tensor]) -> Self:
@@ -30,14 +31,25 @@ class Lazy(Tensor):
         lazy.load = lambda: load().to(dtype).view(shape)
         return lazy
 
+    @property
+    def T(self) -> Tensor:  # type: ignore[override]
+        """Falcon writes its linear layers as `inputs @ weight.T`."""
+        transposed = Lazy.like(self.shape[::-1], self.dtype, str(self.device), lambda: self.load().T)
+        transposed.transposes = self
+        return transposed
+
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        first, second, *rest = *args, None, None
+        first, second, third = (*args, None, None, None)[:3]
         if function is functional.linear and isinstance(second, Lazy) and second.linear:
-            return second.linear(first, kwargs.get("bias", rest[0]))
+            return second.linear(first, kwargs.get("bias", third))
         if function is functional.embedding and isinstance(second, Lazy) and second.look_up:
             return second.look_up(first)
+        if function is Tensor.matmul and isinstance(second, Lazy) and second.transposes is not None:
+            return functional.linear(first, second.transposes)
+        if function is torch.bmm and isinstance(second, Lazy) and second.pick:
+            return torch.stack([inputs @ second.pick(number) for number, inputs in enumerate(first)])
         one_index = isinstance(second, int) or (isinstance(second, Tensor) and second.ndim == 0)
         if function is Tensor.__getitem__ and isinstance(first, Lazy) and first.pick and one_index:
             return first.pick(int(second))
@@ -101,9 +113,8 @@ class Logits(Lazy):
     def __torch_dispatch__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         old, *rest = args
         alone = not any(isinstance(other, Tensor) and other.ndim for other in tree_leaves((rest, kwargs)))
-        if not (isinstance(old, cls) and alone and torch.Tag.pointwise in function.tags):
-            return super().__torch_dispatch__(function, types, args, kwargs)
-        if function._schema.is_mutable:
+        pointwise = torch.Tag.pointwise in function.tags and not function._schema.is_mutable
+        if not (isinstance(old, cls) and alone and pointwise):
             return super().__torch_dispatch__(function, types, args, kwargs)
         steps = (*old.steps, lambda logits: function(logits, *rest, **(kwargs or {})))
         return cls.of(old.weights, old.head, old.count, old.states, old.bias, steps)

@@ -1,5 +1,6 @@
 """Run passages through any model, and give its logits a slice of the vocabulary at a time."""
 
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from tryout_quantizer.tensors import StoredTensor
 
 Opener = Callable[[list[str]], Weights]  # from the names of tensors, in the order in which they are expected
 SCORED_EVERY = 16  # tokens, by a reward model that must see each text apart
+_BUILDING = threading.Lock()  # transformers patches torch meanwhile, and two passes may run side by side
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,10 @@ def run_model(model: Model, passages: list[torch.Tensor], opener: Opener) -> Out
 
 
 def _run_modules(model: Model, passages: list[torch.Tensor], opener: Opener) -> Outputs:
-    from tryout_quantizer.forward.modules import Network
+    with _BUILDING:
+        from tryout_quantizer.forward.modules import Network
 
-    network, scores = Network(model), []
+        network, scores = Network(model), []
     if score := getattr(network.module, "score", None):  # a decoder scores every token, and keeps the last
         score.register_forward_hook(lambda module, inputs, outputs: scores.append(outputs))
     elif model.architecture.kind == "reward":

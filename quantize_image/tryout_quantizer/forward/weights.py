@@ -91,7 +91,8 @@ class Weights(ExitStack):
 
     def linear(self, module: str, inputs: torch.Tensor) -> torch.Tensor:
         """For inputs of any shape."""
-        return self.multiply(module, inputs.flatten(0, -2)).unflatten(0, inputs.shape[:-1])
+        outputs = self.multiply(module, inputs.flatten(0, -2))
+        return outputs.view(*inputs.shape[:-1], outputs.shape[1])
 
     def _stored_rows(self, name: str) -> Iterator[torch.Tensor]:
         """Only a matrix keeps its shape."""

@@ -1,4 +1,4 @@
-"""Any other unquantized architecture, run by transformers one sequence at a time."""
+"""Any other architecture, run by transformers one sequence at a time."""
 
 import copy
 import inspect
@@ -11,7 +11,10 @@ import torch
 import transformers
 
 from tryout_runtime.errors import LoadError
+from tryout_runtime.model.adapter import Adapter
+from tryout_runtime.model.adapter_slots import AdapterSlots
 from tryout_runtime.model.interface import Logits, Segment, Traits, activation_of, labels_of
+from tryout_runtime.model.modules import Expanded, make_adaptable
 
 CACHE_NAMES = ("past_key_values", "cache", "cache_params")
 
@@ -29,9 +32,12 @@ class Sequences:
 
 
 class TransformersModel:
-    def __init__(self, folder: Path, config: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, config: dict[str, Any], slots: AdapterSlots | None = None) -> None:
         labels = labels_of(config)
         self.network = load_network(folder, config, classifies=labels is not None)
+        self.adapter: Adapter | None = None  # of the sequence that is running
+        if slots and not labels:
+            make_adaptable(self.network, folder, slots, lambda: self.adapter)
         self.parameters = inspect.signature(self.network.forward).parameters
         self.cache_name = next((name for name in CACHE_NAMES if name in self.parameters), "")
         text = self.network.config.get_text_config()
@@ -50,6 +56,7 @@ class TransformersModel:
         rows = []
         for segment in segments:
             cache: Sequences = segment.cache
+            self.adapter = segment.adapter
             if segment.replies:
                 for reply, token in zip(segment.replies, segment.tokens, strict=True):
                     if reply not in cache.replies:
@@ -90,11 +97,10 @@ def load_network(folder: Path, config: dict[str, Any], *, classifies: bool) -> A
     if (folder / "adapter_config.json").exists():
         raise LoadError("the model has an adapter_config.json; merge the adapter first")
     transformers.logging.disable_progress_bar()
-    loader: Any = (
-        transformers.AutoModelForSequenceClassification if classifies else transformers.AutoModelForCausalLM
-    )
+    loader = _class_of(config, classifies)
+    quantized = Expanded(folder, config) if config.get("quantization_config") else None
     network, report = loader.from_pretrained(
-        folder,
+        **quantized.arguments(loader) if quantized else {"pretrained_model_name_or_path": folder},
         dtype=torch.float32,
         attn_implementation=None,  # config.json could otherwise name a kernel to fetch and run
         use_safetensors=True,
@@ -114,4 +120,20 @@ def load_network(folder: Path, config: dict[str, Any], *, classifies: bool) -> A
     for fault, names in faults.items():
         if names:
             raise LoadError(f"tensor {min(names)} {fault} ({len(names)} in all)")
+    if quantized:
+        quantized.apply_schemes(network)
     return network
+
+
+def _class_of(config: dict[str, Any], classifies: bool) -> Any:
+    """A model with a vision tower is loaded whole, since its checkpoint holds the tower too."""
+    settings = transformers.CONFIG_MAPPING[config["model_type"]]
+    if classifies:
+        classes = transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING
+    elif any(name.endswith("ForConditionalGeneration") for name in config.get("architectures") or []):
+        classes = transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    else:
+        classes = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    if settings not in classes:
+        raise LoadError(f"model_type {config['model_type']} has no class of the kind that config.json names")
+    return classes[settings]

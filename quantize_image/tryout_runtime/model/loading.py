@@ -14,15 +14,13 @@ from tryout_runtime.model.interface import Model
 def load_model(
     folder: Path, config: dict[str, Any], *, round_to_half: bool = False, slots: AdapterSlots | None = None
 ) -> Model:
-    """`slots` learns which modules can be adapted: none, unless it is a dense chat model that we run."""
+    """`slots` learns which modules can be adapted: none, unless it is a dense chat model."""
     if not shard_paths(folder):
         raise LoadError("the model has no .safetensors file; pickled weights are never loaded")
-    if feature := unsupported_feature(config):
-        if config.get("quantization_config"):
-            raise LoadError(f"a quantized model with {feature} is not supported")
+    if unsupported_feature(config):
         from tryout_runtime.model.fallback import TransformersModel
 
-        return TransformersModel(folder, config)
+        return TransformersModel(folder, config, slots)
     architecture = Architecture.from_config(config)
     slots = None if architecture.experts or architecture.traits.labels else slots
     checkpoint = Checkpoint(
