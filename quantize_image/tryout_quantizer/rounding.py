@@ -26,7 +26,7 @@ GPU_STREAMS = 4
 
 def round_weights(recipe: Recipe, source: Source, write: Callable[[Bytes], None], device: str) -> None:
     scheme, dtype = recipe.layout.scheme, recipe.layout.dtype
-    kernel, threads = _choose_kernel(device if scheme and not scheme.block else "cpu")
+    kernel, threads = _choose_kernel(device if scheme else "cpu")
     global_scales = find_global_scales(recipe.model, source) if scheme and scheme.nvfp4 else {}
 
     def convert_block(block: Block, data: Bytes) -> Converted:
@@ -65,7 +65,4 @@ def _choose_kernel(device: str) -> tuple[Kernel, int]:
         return compiled.quantize_rows, allowed_cores()
     from tryout_quantizer.kernels.cuda import CudaKernel
 
-    on_gpu = CudaKernel(device).quantize_rows
-    return lambda data, dtype, columns, scheme, scale_dtype, _: on_gpu(
-        data, dtype, columns, scheme, scale_dtype
-    ), GPU_STREAMS
+    return CudaKernel(device).quantize_rows, GPU_STREAMS

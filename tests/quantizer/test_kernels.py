@@ -81,6 +81,18 @@ def test_the_torch_kernel_equals_the_numpy_one(profile, dtype, scale_dtype, seed
     )
 
 
+@pytest.mark.parametrize("profile", ["fp8-block", "nvfp4a16"])
+@pytest.mark.parametrize(("dtype", "scale_dtype"), [("BF16", "BF16"), ("F16", "F16"), ("F32", "BF16")])
+@seeded
+@given(seed=st.integers(0, 1 << 30), exponent=st.integers(-22, 10))
+def test_the_torch_kernel_equals_the_numpy_one_in_blocks(profile, dtype, scale_dtype, seed, exponent):
+    rows = awkward_matrix(seed, exponent, cuda.TORCH_DTYPES[dtype])
+    weight = torch.cat([rows, rows / 3, rows / 70]).repeat(1, 2)[:, :208]  # both edges cut a block
+    options = PROFILES[profile].scheme, scale_dtype, cpu.global_scale_of(weight.abs().max().item(), dtype)
+    expected = cpu.quantize_rows(raw(weight), dtype, 208, *options)
+    assert list(map(raw, cuda.quantize_matrix(weight, *options))) == list(map(bytes, expected))
+
+
 def test_narrowing_rounds_like_torch():
     tails = np.array([0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF], np.uint32)
     values = ((np.arange(0x7F80, dtype=np.uint32) << 16)[:, None] | tails).view(np.float32)
