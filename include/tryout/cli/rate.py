@@ -14,11 +14,12 @@ from tryout.domain.errors import RefusedError
 from tryout.domain.votes import Tallies, Winner
 
 if TYPE_CHECKING:
-    from tryout.domain.ratings import Floats, Ratings
+    from tryout.domain.bradley_terry import Votes
+    from tryout.domain.ratings import Ratings
 
 Counts = Counter[tuple[int, int, Winner]]  # by the numbers of the left and the right model, and the winner
 
-MOST_MODELS = 5000  # the fit holds a few square matrices
+MOST_MODELS = 200_000
 
 
 def rate(
@@ -50,7 +51,8 @@ def rate(
 
 def rate_file(file: Path, judge_votes: Path | None = None) -> list[dict[str, Any]]:
     """Battles and wins are people's alone."""
-    from tryout.domain.ratings import fit, win_matrix
+    from tryout.domain.bradley_terry import Votes
+    from tryout.domain.ratings import fit
 
     numbers: dict[str, int] = {}
     tallies = Tallies()
@@ -60,7 +62,7 @@ def rate_file(file: Path, judge_votes: Path | None = None) -> list[dict[str, Any
     if not (judged if judge_votes else numbers):
         raise RefusedError(f"{judge_votes or file} holds no votes.")
     _warn_of_near_twins(list(numbers))
-    wins = win_matrix(len(numbers), tallies.rows())
+    wins = Votes.tallied(len(numbers), tallies.rows())
     ratings = _with_judge(wins, judged) if judged else fit(wins)
     rows = [
         {
@@ -111,11 +113,11 @@ def _judges_votes(file: Path, peoples: Path, numbers: dict[str, int]) -> Counts:
     return judged
 
 
-def _with_judge(wins: "Floats", judged: Counts) -> "Ratings":
+def _with_judge(wins: "Votes", judged: Counts) -> "Ratings":
     from tryout.domain.combined_ratings import combine
-    from tryout.domain.judge_ratings import JudgeFit, Votes
+    from tryout.domain.judge_ratings import JudgeFit
 
-    votes = Votes.counted(len(wins), judged)
+    votes = wins.counted(wins.models, judged)
     ratings, trust = combine(wins, JudgeFit(votes, votes.first_place).ratings())
     if trust:
         progress(f"Against people: {describe_trust(trust)}.")

@@ -8,23 +8,11 @@ and not fixed at its likeliest value: a few votes would often make that 0, and t
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import cho_solve
 from scipy.special import softmax
 
+from tryout.domain.bradley_terry import PRIOR_PRECISION, Effect, Posterior, Votes
 from tryout.domain.judging import Estimate, Trust
-from tryout.domain.ratings import (
-    ELO,
-    PRIOR_PRECISION,
-    Z95,
-    Flags,
-    Floats,
-    Ratings,
-    Scale,
-    Tallied,
-    log_posterior,
-    maximize,
-    variances,
-)
+from tryout.domain.ratings import ELO, Z95, Flags, Floats, Ratings, Scale, start_from
 
 _SPREADS = np.geomspace(640, 5, 15) / ELO
 _USUAL_SPREAD = 300 / ELO  # the scale of a half-Cauchy prior
@@ -32,77 +20,70 @@ _SLOPE_PRECISION = 1.0  # around 1
 _HOPELESS = 12  # in log-probability, below the likeliest spread
 
 
-class _Guided:
-    """Of each model's gap, and last the slope less 1."""
-
-    def __init__(self, wins: Floats, judged: Floats) -> None:
-        self._people, self._judged = Tallied(wins), judged
-
-    def strengths(self, parameters: Floats) -> Floats:
-        found: Floats = parameters[:-1] + (1 + parameters[-1]) * self._judged
-        return found
-
-    def log(self, parameters: Floats) -> float:
-        return self._people.log(self.strengths(parameters))
-
-    def derivatives(self, parameters: Floats) -> tuple[Floats, Floats]:
-        gradient, curvature = self._people.derivatives(self.strengths(parameters))
-        edge = curvature @ self._judged
-        bordered = np.block([[curvature, edge[:, None]], [edge, edge @ self._judged]])
-        return np.append(gradient, gradient @ self._judged), bordered
-
-
-def combine(wins: Floats, judge: Ratings, field: Flags | None = None) -> tuple[Ratings, Trust | None]:
+def combine(
+    wins: Floats | Votes, judge: Ratings, field: Flags | None = None, peoples: Ratings | None = None
+) -> tuple[Ratings, Trust | None]:
     """`wins` are people's, and so are the battles and wins that come back.
 
-    With none at all, the ratings are the judge's own.
+    With none at all, the ratings are the judge's own. `peoples` ratings only shorten the search.
     """
-    points, battles = wins.sum(1), wins.sum(1) + wins.sum(0)
-    if not battles.any():
-        return replace(judge, battles=battles, wins=points), None
+    votes = Votes.of(wins)
+    if not votes.battles.any():
+        return replace(judge, battles=votes.battles, wins=votes.points), None
     is_judged = judge.battles > 0
     judged = np.where(is_judged, judge.rating - judge.rating[is_judged].mean(), 0) / ELO
-    scale = Scale(wins + _links(judge), field)
-    likelihood, doubts = _Guided(wins, judged), (judge.margin / Z95 / ELO) ** 2
-    leverage, reference = judged - scale.reference @ judged, np.append(scale.reference, 0)
-    # It starts from no trust, since a judge's extreme ratings can be too far off for Newton's method.
-    found, slope_squared = np.append(np.zeros_like(judged), -1), 1.0
-    merits, means, spreads = [], [], []
-    for spread in _SPREADS:
-        gaps = np.where(is_judged, 1 / (spread**2 + slope_squared * doubts), PRIOR_PRECISION)
-        precision = np.append(gaps, _SLOPE_PRECISION)
-        found, factor = maximize(likelihood, found, precision)
-        # Laplace's approximation of the votes' probability, times the prior on this even grid of logarithms.
-        occam = np.log(precision).sum() / 2 - np.log(np.diag(factor[0])).sum()
-        prior = np.log(spread / (1 + (spread / _USUAL_SPREAD) ** 2))
-        merits.append(log_posterior(likelihood, found, precision) + occam + prior)
-        with_slope = cho_solve(factor, np.append(np.zeros_like(judged), 1))
-        shared = with_slope[:-1] - reference @ with_slope
-        own = variances(factor, reference)[:-1] + 2 * leverage * shared + leverage**2 * with_slope[-1]
-        strengths = likelihood.strengths(found)
-        means.append(np.append(strengths - scale.reference @ strengths, 1 + found[-1]))
-        spreads.append(np.append(own, with_slope[-1]))
-        slope_squared = means[-1][-1] ** 2 + with_slope[-1]
-        if merits[-1] < max(merits) - _HOPELESS:
-            break
-    weights = softmax(merits)
+    scale, leads = Scale(_with_links(votes, judge), field), judged[votes.left] - judged[votes.right]
+    start = start_from(peoples.rating, votes) if peoples else np.zeros(votes.models)
+    fits = _likely_spreads(votes, judge, Effect(leads, _SLOPE_PRECISION, mean=1), start)
+    weights, means, spreads = softmax([merit for merit, _, _ in fits]), [], []
+    for _, _, found in fits:
+        strengths = found.strengths + found.effect * judged
+        means.append(np.append(strengths - scale.reference @ strengths, found.effect))
+        spreads.append(np.append(found.variances(scale.reference, field, judged), found.effect_variance))
     mean = weights @ means
     variance = weights @ (np.array(spreads) + (np.array(means) - mean) ** 2)
-    ratings = replace(scale.ratings(mean[:-1], variance[:-1]), battles=battles, wins=points)
-    between = wins[np.ix_(is_judged, is_judged)]
+    ratings = replace(scale.ratings(mean[:-1], variance[:-1]), battles=votes.battles, wins=votes.points)
+    between = votes.times * (is_judged[votes.left] & is_judged[votes.right])
     if not between.any():
         return ratings, None
-    order = np.sign(np.subtract.outer(judged[is_judged], judged[is_judged]).round(6))
     return ratings, Trust(
         votes=round(between.sum()),
-        favourite_won=float(np.vdot(between, 1 + order) / 2 / between.sum()),
+        favourite_won=float(between @ (0.5 + np.sign(leads.round(6)) * (votes.won - 0.5)) / between.sum()),
         slope=Estimate.around(mean[-1], Z95 * np.sqrt(variance[-1])),
-        spread=float(ELO * weights @ _SPREADS[: len(weights)]),
+        spread=float(ELO * weights @ [spread for _, spread, _ in fits]),
     )
 
 
-def _links(judge: Ratings) -> Floats:
+def _likely_spreads(
+    votes: Votes, judge: Ratings, slope: Effect, start: Floats | None
+) -> list[tuple[float, float, Posterior]]:
+    """Each with its log-probability first, and last the fit of the gaps and the slope."""
+    doubts, fits = (judge.margin / Z95 / ELO) ** 2, list[tuple[float, float, Posterior]]()
+    # It starts from no trust, since a judge's extreme ratings can be too far off for Newton's method.
+    slope_start, slope_squared = 0.0, 1.0
+    for spread in _SPREADS:
+        precision = np.where(judge.battles > 0, 1 / (spread**2 + slope_squared * doubts), PRIOR_PRECISION)
+        found = Posterior(votes, start, precision, slope, slope_start)
+        # Laplace's approximation of the votes' probability, times the prior on this even grid of logarithms.
+        occam = np.log(precision).sum() - found.curvature.log_determinant() + np.log(found.effect_variance)
+        merit = found.log() + occam / 2 + np.log(spread / (1 + (spread / _USUAL_SPREAD) ** 2))
+        fits.append((merit, spread, found))
+        bar = max(merit for merit, _, _ in fits) - _HOPELESS
+        fits = [fit for fit in fits if fit[0] >= bar]
+        if merit < bar:
+            break
+        start, slope_start = found.strengths, found.effect
+        slope_squared = found.effect**2 + found.effect_variance
+    return fits
+
+
+def _with_links(votes: Votes, judge: Ratings) -> Votes:
     """Wins that stand for the judge's in telling who is settled: a ring through those settled with it."""
-    links, settled = np.zeros((len(judge.rating),) * 2), np.flatnonzero(~judge.provisional)
-    links[settled, np.roll(settled, 1)] = judge.battles[settled]
-    return links
+    settled = np.flatnonzero(~judge.provisional)
+    return Votes(
+        votes.models,
+        np.append(votes.left, settled),
+        np.append(votes.right, np.roll(settled, 1)),
+        np.append(votes.won, np.ones(len(settled))),
+        np.append(votes.times, judge.battles[settled]),
+    )

@@ -2,10 +2,10 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from math import inf
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
@@ -29,6 +29,8 @@ SortKey = Literal[
     "judge_rating",
     "combined_rating",
 ]
+
+Name = TypeVar("Name", int, str)
 
 _SCORES, _LABELS = "scores.", "labels."
 _SCORES_WITH_FIELDS = ("family_friendly_score", "throughput_per_gpu")
@@ -138,12 +140,18 @@ def arrange(ranked: Sequence[LeaderboardRow], view: View) -> list[LeaderboardRow
 
 def _frontier(rows: Sequence[LeaderboardRow]) -> set[str]:
     """A provisional rating neither joins it nor pushes another off it."""
-    points = [
-        (row.throughput_per_gpu, row.rating, row.submission_id)
-        for row in rows
-        if row.throughput_per_gpu is not None and row.rating is not None and not row.provisional
-    ]
-    found, best_of_the_faster = set[str](), -inf
+    return frontier_of(
+        [
+            (row.throughput_per_gpu, row.rating, row.submission_id)
+            for row in rows
+            if row.throughput_per_gpu is not None and row.rating is not None and not row.provisional
+        ]
+    )
+
+
+def frontier_of(points: Sequence[tuple[float, float, Name]]) -> set[Name]:
+    """Each point is a throughput, a rating and a name."""
+    found, best_of_the_faster = set[Name](), -inf
     for _, group in groupby(sorted(points, reverse=True), lambda point: point[0]):
         equally_fast = list(group)
         if (best := equally_fast[0][1]) > best_of_the_faster:
@@ -153,6 +161,24 @@ def _frontier(rows: Sequence[LeaderboardRow]) -> set[str]:
 
 
 def as_csv(rows: Sequence[LeaderboardRow]) -> str:
+    return "".join(csv_in_pieces([rows], rows))
+
+
+def csv_in_pieces(
+    pieces: Iterable[Sequence[LeaderboardRow]], examples: Sequence[LeaderboardRow]
+) -> Iterator[str]:
+    """With the columns that the examples have."""
+    yield _csv([columns := _csv_columns(examples)])
+    for rows in pieces:
+        yield _csv([_cell(row.value_of(column)) for column in columns] for row in rows)
+
+
+def _csv(lines: Iterable[Sequence[object]]) -> str:
+    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerows(lines)
+    return text.getvalue()
+
+
+def _csv_columns(rows: Sequence[LeaderboardRow]) -> list[str]:
     fields = [*_FIRST_COLUMNS, *LeaderboardRow.model_fields, *LeaderboardRow.model_computed_fields]
     scores = [column for column, _ in score_columns(rows).values()]
     # Newer columns come last, so that the older ones keep their places.
@@ -169,14 +195,7 @@ def as_csv(rows: Sequence[LeaderboardRow]) -> str:
         if one.version
         for part in _SUITE_PARTS
     ]
-    columns = [
-        name for name in dict.fromkeys(fields + scores) if name not in ("scores", "labels", *last)
-    ] + last
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(columns)
-    writer.writerows([_cell(row.value_of(column)) for column in columns] for row in rows)
-    return text.getvalue()
+    return [name for name in dict.fromkeys(fields + scores) if name not in ("scores", "labels", *last)] + last
 
 
 def _cell(value: object) -> object:
