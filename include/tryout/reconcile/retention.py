@@ -12,7 +12,7 @@ from tryout.domain.names import owner_labels
 from tryout.domain.reconciliation import Outcome, Problem
 from tryout.reconcile.drift import DISTRUST, Drift
 from tryout.reconcile.run import ReconcileRun
-from tryout.registry import sleep, teardowns
+from tryout.registry import idempotency, sleep, teardowns, votes
 from tryout.registry.records import ids_with_status
 from tryout.services import Services
 from tryout.workflows import teardown
@@ -49,6 +49,14 @@ def expire_submissions(run: ReconcileRun, drift: Drift) -> None:
                 run.mend(Problem.PAST_RETENTION, submission_id, reason, expire)
             else:
                 run.note(Problem.PAST_RETENTION, submission_id, Outcome.LEFT, DISTRUST)
+
+
+def drop_stale_rows(run: ReconcileRun) -> None:
+    settings, registry = run.services.settings, run.services.registry
+    if not run.dry_run:
+        with run.guarding(Problem.UNREADABLE, "old battles and idempotency keys"):
+            votes.drop_open_battles(registry, timedelta(hours=settings.open_battle_hours))
+            idempotency.expire(registry, timedelta(hours=settings.idempotency_key_hours))
 
 
 def finish_teardowns(run: ReconcileRun, drift: Drift) -> None:

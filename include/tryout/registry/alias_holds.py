@@ -11,9 +11,20 @@ from tryout.domain.aliases import ROLLED_BACK
 from tryout.domain.lifecycle import Status
 from tryout.registry.database import Registry
 from tryout.registry.rows import with_needs
-from tryout.registry.tables import AliasMoveRow, AliasRow, SubmissionRow, now
+from tryout.registry.tables import AliasMoveRow, AliasRow, NeedRow, SubmissionRow, now
 
 _LONGEST_USE = timedelta(hours=1)  # or an app that stops reading its stream could hold a GPU for ever
+
+_PREVIOUS = (
+    select(AliasRow.name, AliasRow.previous_id.label("id"))
+    .where(AliasRow.previous_id.is_not(None))
+    .cte(recursive=True)
+)
+_KEPT = select(
+    _PREVIOUS.union(
+        select(_PREVIOUS.c.name, NeedRow.needed_id).join(NeedRow, NeedRow.submission_id == _PREVIOUS.c.id)
+    )
+)
 
 
 def targets(session: Session) -> set[str]:
@@ -27,9 +38,8 @@ def names_of(row: SubmissionRow) -> list[str]:
 def kept_for_rollbacks(session: Session) -> dict[str, list[str]]:
     """For each previous target, and all that it needs, the aliases that may come back to it."""
     kept = defaultdict(list)
-    for name, previous_id in session.execute(select(AliasRow.name, AliasRow.previous_id)).all():
-        for submission_id in with_needs(session, previous_id) if previous_id else ():
-            kept[submission_id].append(name)
+    for name, submission_id in session.execute(_KEPT):
+        kept[submission_id].append(name)
     return {submission_id: sorted(names) for submission_id, names in kept.items()}
 
 

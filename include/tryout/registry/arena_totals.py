@@ -6,8 +6,8 @@ from datetime import datetime
 from math import inf
 from typing import Any, cast
 
-from sqlalchemy import func, select
-from sqlalchemy.orm import Session, selectinload
+from sqlalchemy import Select, func, select
+from sqlalchemy.orm import Session, contains_eager, selectinload
 
 from tryout.domain.leaderboard import LeaderboardRow
 from tryout.domain.lifecycle import Status
@@ -19,7 +19,9 @@ from tryout.registry.database import Registry
 from tryout.registry.labels import found_by, labels_of
 from tryout.registry.rows import scores_of, submission_row
 from tryout.registry.suite_scores import versions_to_rank_by
-from tryout.registry.tables import ArenaTotalsRow, Document, SubmissionRow, now
+from tryout.registry.tables import ArenaTotalsRow, Document, InstallationRow, SubmissionRow, TallyRow, now
+
+MOST_MODELS_IN_A_REQUEST, MOST_PAIRS_IN_A_REQUEST = 1000, 50_000
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,15 @@ def enter_arena(session: Session, row: SubmissionRow) -> None:
         row.arena_totals.battles_when_deployed = row.arena_totals.battles
         row.arena_totals.judge_votes_when_deployed = _judge_votes(row.arena_totals)
     elif not row.model or row.model["route"] != "classify":
-        index = session.scalar(select(func.count()).select_from(ArenaTotalsRow))
+        index = seats_taken(session)
         row.arena_totals = ArenaTotalsRow(
             seat=index, ranking_group=REQUESTS[cast(SubmissionType, row.type)].ranking_group
         )
+
+
+def seats_taken(session: Session) -> int:
+    last = session.scalar(select(func.max(ArenaTotalsRow.seat)))
+    return 0 if last is None else last + 1
 
 
 def totals_of(row: ArenaTotalsRow | None) -> dict[str, Any]:
@@ -77,18 +84,37 @@ def has_unrated_votes(registry: Registry) -> bool:
         return session.scalar(query.limit(1)) is not None
 
 
+def is_small(registry: Registry) -> bool:
+    """Whether a fit is quick enough for a request."""
+    one_too_many = select(TallyRow.low_seat).offset(MOST_PAIRS_IN_A_REQUEST).limit(1)
+    with registry.reading() as session:
+        return seats_taken(session) <= MOST_MODELS_IN_A_REQUEST and session.scalar(one_too_many) is None
+
+
+def rated_at(registry: Registry) -> datetime | None:
+    with registry.reading() as session:
+        return session.scalar(select(InstallationRow.rated_at))
+
+
+def with_totals() -> Select[SubmissionRow]:
+    """With all that a row of the leaderboard shows."""
+    one = SubmissionRow
+    shown = (one.measurements, one.artifact, one.aliases, one.labels, one.evaluations)
+    return (
+        select(one)
+        .join(one.arena_totals)
+        .options(contains_eager(one.arena_totals), *map(selectinload, shown))
+    )
+
+
 def leaderboard(
     registry: Registry, status: Status | None, search: Search | None = None
 ) -> list[LeaderboardRow]:
-    """Settled ratings first, the best on top. Those that a search leaves out still hold their ranks."""
+    """All of it at once. Settled ratings first, the best on top. Those left out still hold their ranks."""
     one = SubmissionRow
     query = (
-        select(one, found_by(search or Search()))
-        .join(one.arena_totals)
-        .options(
-            *map(selectinload, (one.arena_totals, one.measurements, one.artifact, one.aliases, one.labels)),
-            selectinload(one.evaluations),
-        )
+        with_totals()
+        .add_columns(found_by(search or Search()))
         .order_by(ArenaTotalsRow.provisional, ArenaTotalsRow.rating.desc().nulls_last(), ArenaTotalsRow.seat)
     )
     rows: list[LeaderboardRow] = []
@@ -100,24 +126,22 @@ def leaderboard(
     with registry.reading() as session:
         versions = versions_to_rank_by(session)
         for row, is_found in session.execute(query):
-            totals = totals_of(row.arena_totals)
+            totals = leaderboard_fields(row, versions)
             settled = not totals.get("provisional", True)
             ranks[totals["ranking_group"]] += settled
             rank = ranks[totals["ranking_group"]] if settled else None
             if is_found:
-                rows.append(
-                    LeaderboardRow.model_validate(totals | _described(row, versions) | {"rank": rank})
-                )
+                rows.append(LeaderboardRow.model_validate(totals | {"rank": rank}))
     # Those that no person has voted on come last, and there the judge may order them.
     return sorted(
         rows, key=lambda row: (row.rating is None, row.rating is None and -(row.combined_rating or -inf))
     )
 
 
-def _described(row: SubmissionRow, versions: Mapping[str, str]) -> dict[str, Any]:
+def leaderboard_fields(row: SubmissionRow, versions: Mapping[str, str]) -> dict[str, Any]:
     scores = scores_of(row, versions)
     values = {name: score.value for name, score in scores.items()}
-    return {
+    return totals_of(row.arena_totals) | {
         "submission_id": row.id,
         "display_name": row.request["display_name"],
         "aliases": names_of(row),

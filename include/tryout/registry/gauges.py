@@ -1,17 +1,27 @@
 """The figures behind the metrics, and the pages' count of GPUs."""
 
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
+from itertools import accumulate
 
 from sqlalchemy import func, select
 
 from tryout.domain.lifecycle import Status
-from tryout.domain.usage import Counts, LastUse
+from tryout.domain.usage import LastUse
 from tryout.registry.database import Registry
 from tryout.registry.leases import snapshot
-from tryout.registry.tables import NoticeRow, ReconciliationRow, StageRow, SubmissionRow, now
+from tryout.registry.sums import COUNTS, STAGE_BOUNDS, sums_of
+from tryout.registry.tables import (
+    LeaseRow,
+    NoticeRow,
+    ReconciliationRow,
+    StageRow,
+    SubmissionRow,
+    UsageDayRow,
+    now,
+)
 from tryout.registry.usage import last_uses
-from tryout.registry.usage_report import counts_between, gpu_seconds
+from tryout.registry.usage_report import counts_of, gpu_seconds
 
 
 @dataclass(frozen=True)
@@ -29,34 +39,67 @@ class Gauges(Occupancy):
 
 
 @dataclass(frozen=True)
+class StageTimes:
+    seconds: float
+    within: dict[float, float]  # for each bound, how many took no longer
+
+
+@dataclass(frozen=True)
 class UsageTotals:
-    """Since the registry began. Each is by submission."""
+    """Since the registry began, by owner or by submission."""
 
-    owners: dict[str, str]
     gpu_seconds: dict[str, float]
-    counts: dict[str, dict[str, Counts]]  # under who counted them
-    deployed: list[str]
-    last_uses: dict[str, LastUse]
+    counts: dict[tuple[str, str], dict[str, float]]  # under what was counted, and who counted it
 
 
-def read_usage_totals(registry: Registry) -> UsageTotals:
+def read_stage_times(registry: Registry) -> dict[str, StageTimes]:
     with registry.reading() as session:
-        deployed = list(session.scalars(select(SubmissionRow.id).filter_by(status=Status.DEPLOYED)))
-        return UsageTotals(
-            dict(session.execute(select(SubmissionRow.id, SubmissionRow.owner)).all()),
-            gpu_seconds(session, datetime.fromtimestamp(0, UTC), now()),
-            counts_between(session, date.min, date.max),
-            deployed,
-            last_uses(session, deployed),
+        seconds = sums_of(session, "stage_seconds")
+        counts = [sums_of(session, f"stage_within:{bound}") for bound in STAGE_BOUNDS]
+    return {
+        stage: StageTimes(
+            seconds.get(stage, 0),
+            dict(zip(STAGE_BOUNDS, accumulate(count.get(stage, 0) for count in counts), strict=True)),
         )
+        for stage in sorted({stage for count in counts for stage in count})
+    }
+
+
+def read_usage_totals(registry: Registry) -> tuple[UsageTotals, UsageTotals, dict[str, LastUse]]:
+    """Of each owner and of each deployed submission, and when those were last used."""
+    kinds = [(name, counted_by) for name in COUNTS for counted_by in ("routes", "engine")]
+    is_deployed = select(SubmissionRow.id).filter_by(status=Status.DEPLOYED)
+    still_held = select(LeaseRow).filter_by(released_at=None)
+    with registry.reading() as session:
+        deployed, owners = session.scalars(is_deployed).all(), dict.fromkeys(sums_of(session, "owner"), 0.0)
+        by_owner = UsageTotals(
+            owners | sums_of(session, "gpu_seconds"),
+            {kind: owners | sums_of(session, ":".join(kind)) for kind in kinds},
+        )
+        for lease in session.scalars(still_held):
+            if lease.granted_at:
+                by_owner.gpu_seconds[lease.owner] += lease.gpus * max(
+                    (now() - lease.granted_at).total_seconds(), 0
+                )
+        seconds = gpu_seconds(
+            session, datetime.fromtimestamp(0, UTC), now(), LeaseRow.submission_id.in_(deployed)
+        )
+        counts = counts_of(session, UsageDayRow.submission_id.in_(deployed))
+        by_submission = UsageTotals(
+            {one: seconds.get(one, 0) for one in deployed},
+            {
+                (name, by): {one: getattr(counts[by].get(one), name, 0) for one in deployed}
+                for name, by in kinds
+            },
+        )
+        return by_owner, by_submission, last_uses(session, deployed)
 
 
 def read_occupancy(registry: Registry) -> Occupancy:
-    statuses = select(SubmissionRow.status, func.count()).group_by(SubmissionRow.status)
     with registry.reading() as session:
         seen = snapshot(session, registry.limits)
         return Occupancy(
-            dict(session.execute(statuses).all()),
+            {status: round(count) for status, count in sums_of(session, "status").items() if count},
             {
                 "submission": sum(lease.gpus for lease in seen.held if not lease.is_twin),
                 "twin": sum(lease.gpus for lease in seen.held if lease.is_twin),
@@ -65,12 +108,13 @@ def read_occupancy(registry: Registry) -> Occupancy:
         )
 
 
-def read_gauges(registry: Registry) -> Gauges:
+def read_gauges(registry: Registry, each_stage: bool = True) -> Gauges:
+    """`each_stage` reads all stages there ever were. `read_stage_times` has their sums."""
     notices = select(NoticeRow.kind, func.count()).group_by(NoticeRow.kind)
     stages = select(StageRow.stage, StageRow.started_at, StageRow.finished_at)
     occupancy, stage_seconds = read_occupancy(registry), dict[str, list[float]]()
     with registry.reading() as session:
-        for stage, started, finished in session.execute(stages):
+        for stage, started, finished in session.execute(stages) if each_stage else ():
             if finished:
                 stage_seconds.setdefault(stage, []).append((finished - started).total_seconds())
         return Gauges(

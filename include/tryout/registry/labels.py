@@ -1,8 +1,9 @@
 """What a submission is called and labelled: write it, change it, and find submissions by it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from sqlalchemy import ColumnElement, and_, true
+from sqlalchemy import ColumnElement, and_, select, true
+from sqlalchemy.orm import Session, aliased
 
 from tryout.domain.editing import Edit
 from tryout.domain.errors import FieldProblem, InvalidFieldsError
@@ -12,6 +13,8 @@ from tryout.registry.database import Registry
 from tryout.registry.rows import storable, submission_row
 from tryout.registry.submission_log import add_line
 from tryout.registry.tables import LabelRow, SubmissionRow
+
+FEW = 500
 
 
 def labels_of(row: SubmissionRow) -> dict[str, str]:
@@ -50,3 +53,18 @@ def found_by(search: Search) -> ColumnElement[bool]:
         part = storable(search.display_name).casefold()
         conditions.append(SubmissionRow.folded_name.contains(part, autoescape=True))
     return and_(true(), *conditions)
+
+
+def few_found(session: Session, search: Search, *conditions: ColumnElement[bool]) -> Sequence[str] | None:
+    """The ids that match, or None if they are many.
+
+    A few are best read and sorted. Among many, walking an index in the wanted order soon fills a page.
+    A database cannot always tell which of the two it has.
+    """
+    query = select(SubmissionRow.id).where(found_by(Search(display_name=search.display_name)), *conditions)
+    for key, value in map(split_label, search.label):
+        label = aliased(LabelRow)
+        query = query.join(label, and_(label.submission_id == SubmissionRow.id, label.key == key))
+        query = query if value is None else query.where(label.value == value)
+    found = session.scalars(query.limit(FEW + 1)).all()
+    return found if len(found) <= FEW else None

@@ -1,6 +1,7 @@
 """A submission's decided battles, as data to train on."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import select
@@ -16,20 +17,22 @@ def preferences_of(registry: Registry, submission_id: str) -> Iterator[dict[str,
     """In TRL's conversational form. Read in pages, so that a slow download holds no transaction open."""
     with registry.reading() as session:
         index = rating_indexes(session, {submission_id}).get(submission_id)
-    decided = select(VoteRow.id, VoteRow.winner, VoteRow.exchange).where(
-        (VoteRow.left_seat == index) | (VoteRow.right_seat == index),
-        VoteRow.winner != "tie",
-        VoteRow.voided_by.is_(None),
-        VoteRow.exchange.is_not(None),
+    decided = (
+        select(VoteRow.winner, VoteRow.exchange)
+        .order_by(VoteRow.id)
+        .where(VoteRow.winner != "tie", VoteRow.voided_by.is_(None), VoteRow.exchange.is_not(None))
     )
     after = 0
     while index is not None:
+        # Each side has its index. Asked for either side at once, a database would read all for every page.
+        ids = select(VoteRow.id).where(VoteRow.id > after).order_by(VoteRow.id).limit(_PAGE)
         with registry.reading() as session:
-            page = session.execute(decided.where(VoteRow.id > after).order_by(VoteRow.id).limit(_PAGE)).all()
-        if not page:
-            return
-        after = page[-1].id
-        yield from filter(None, (_preference(exchange or {}, winner) for _, winner, exchange in page))
+            sides = (session.scalars(ids.filter_by(**{side: index})) for side in ("left_seat", "right_seat"))
+            if not (page := sorted(chain.from_iterable(sides))[:_PAGE]):
+                return
+            rows = session.execute(decided.where(VoteRow.id.in_(page))).all()
+        after = page[-1]
+        yield from filter(None, (_preference(exchange or {}, winner) for winner, exchange in rows))
 
 
 def _preference(exchange: Document, winner: str) -> Document | None:

@@ -15,9 +15,17 @@ from tryout.measuring import kinds
 from tryout.registry.alias_holds import kept_for_rollbacks, names_of
 from tryout.registry.arena_totals import totals_of
 from tryout.registry.database import Registry
-from tryout.registry.labels import found_by, labels_of
+from tryout.registry.labels import few_found, found_by, labels_of
 from tryout.registry.leases import allocations
-from tryout.registry.rows import dependants, scores_of, storable, submission_row, valid_measurement
+from tryout.registry.rows import (
+    IS_REACHED,
+    dependants,
+    scores_of,
+    storable,
+    submission_row,
+    valid_measurement,
+)
+from tryout.registry.sums import sums_of
 from tryout.registry.tables import ArtifactRow, AttemptRow, SubmissionRow
 from tryout.registry.wakes import is_waking
 
@@ -31,39 +39,44 @@ def get_record(registry: Registry, submission_id: str) -> Record:
 
 def list_records(registry: Registry, status: Status | None = None) -> list[Record]:
     """All of them, oldest first."""
-    return _records(registry, _matching(Selection(status=status)))
+    with registry.reading() as session:
+        return _records(session, registry, _matching(session, Selection(status=status)))
 
 
 def serving_or_asleep(registry: Registry) -> list[Record]:
     """All that a request can reach, oldest first."""
-    is_reached = (SubmissionRow.status == Status.DEPLOYED) | SubmissionRow.asleep
-    return _records(registry, _matching(Selection()).where(is_reached))
+    with registry.reading() as session:
+        return _records(session, registry, _matching(session, Selection()).where(IS_REACHED))
 
 
 def page_of_records(registry: Registry, selection: Selection) -> list[Record]:
-    return _records(registry, _matching(selection).limit(selection.limit).offset(selection.offset))
-
-
-def _matching(selection: Selection) -> Select[SubmissionRow]:
-    columns = {
-        "status": selection.status,
-        "owner": selection.owner,
-        "type": selection.submission_type,
-        "model_repo": selection.model_repo,
-    }
-    query = select(SubmissionRow).filter_by(
-        **{name: storable(text) for name, text in columns.items() if text}
-    )
-    query = query.where(found_by(selection))
-    if selection.run_id:
-        query = query.where(SubmissionRow.attempts.any(AttemptRow.run_id == storable(selection.run_id)))
-    direction = asc if selection.order == "oldest" else desc
-    return query.order_by(direction(SubmissionRow.created_at), direction(SubmissionRow.id))
-
-
-def _records(registry: Registry, query: Select[SubmissionRow]) -> list[Record]:
     with registry.reading() as session:
-        return list(map(_describer(session, registry), session.scalars(query.options(selectinload("*")))))
+        query = _matching(session, selection).limit(selection.limit).offset(selection.offset)
+        return _records(session, registry, query)
+
+
+def _matching(session: Session, selection: Selection) -> Select[SubmissionRow]:
+    one = SubmissionRow
+    columns = {
+        one.status: selection.status,
+        one.owner: selection.owner,
+        one.type: selection.submission_type,
+        one.model_repo: selection.model_repo,
+    }
+    conditions = [column == storable(text) for column, text in columns.items() if text]
+    if selection.run_id:
+        conditions.append(
+            one.id.in_(select(AttemptRow.submission_id).filter_by(run_id=storable(selection.run_id)))
+        )
+    if selection.label or selection.display_name:
+        few = few_found(session, selection, *conditions)
+        conditions = [*conditions, found_by(selection)] if few is None else [one.id.in_(few)]
+    direction = asc if selection.order == "oldest" else desc
+    return select(one).where(*conditions).order_by(direction(one.created_at), direction(one.id))
+
+
+def _records(session: Session, registry: Registry, query: Select[SubmissionRow]) -> list[Record]:
+    return list(map(_describer(session, registry), session.scalars(query.options(selectinload("*")))))
 
 
 def _describer(session: Session, registry: Registry) -> Callable[[SubmissionRow], Record]:
@@ -75,7 +88,9 @@ def _describer(session: Session, registry: Registry) -> Callable[[SubmissionRow]
 
 def owners(registry: Registry) -> list[str]:
     with registry.reading() as session:
-        return sorted(session.scalars(select(SubmissionRow.owner).distinct()), key=str.casefold)
+        return sorted(
+            (owner for owner, count in sums_of(session, "owner").items() if count), key=str.casefold
+        )
 
 
 def ids_with_status(registry: Registry, status: Status) -> set[str]:

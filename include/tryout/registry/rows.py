@@ -13,10 +13,21 @@ from tryout.domain.measurement import Score, State
 from tryout.domain.names import Attempt
 from tryout.domain.redaction import redact
 from tryout.measuring import kinds
+from tryout.registry import sums  # noqa: F401 - importing it makes it follow every write
 from tryout.registry.suite_scores import suite_scores
 from tryout.registry.tables import AliasRow, EventRow, MeasurementRow, NeedRow, SubmissionRow, now
 
 _LONGEST_TEXT = 8000
+
+# As unions, because a database that is asked for one OR the other may walk all submissions.
+_ASLEEP = select(SubmissionRow.id).filter_by(asleep=True).correlate(None)
+IS_REACHED, _IS_LIVE = (
+    SubmissionRow.id.in_(select(SubmissionRow.id).where(status).correlate(None).union_all(_ASLEEP))
+    for status in (
+        SubmissionRow.status == Status.DEPLOYED,
+        SubmissionRow.status.in_([Status.PENDING, Status.DEPLOYED]),
+    )
+)
 
 
 def submission_row(session: Session, submission_id: str) -> SubmissionRow:
@@ -76,7 +87,7 @@ def dependants(session: Session) -> dict[str, list[str]]:
     query = (
         select(NeedRow.needed_id, NeedRow.submission_id)
         .join(SubmissionRow, SubmissionRow.id == NeedRow.submission_id)
-        .where(SubmissionRow.status.in_([Status.PENDING, Status.DEPLOYED]) | SubmissionRow.asleep)
+        .where(_IS_LIVE)
     )
     found: dict[str, list[str]] = {}
     for needed, dependant in session.execute(query.order_by(NeedRow.submission_id)):

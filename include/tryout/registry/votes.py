@@ -2,19 +2,23 @@
 
 import secrets
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
-from sqlalchemy import bindparam, delete, func, insert, select, text, update
+from sqlalchemy import Double, and_, bindparam, delete, func, insert, select, text, update
 from sqlalchemy.orm import Session
 
-from tryout.domain.errors import ConflictError, FieldProblem, InvalidFieldsError, NotFoundError
+from tryout.domain.errors import ConflictError, FieldProblem, InvalidFieldsError, NotFoundError, TryoutError
 from tryout.domain.votes import Exchange, ImportResult, Tallies, Verdict, Voiding, VoteImport, Winner
+from tryout.registry import bulk
 from tryout.registry.database import Registry
 from tryout.registry.rows import storable
 from tryout.registry.tables import AliasRow, ArenaTotalsRow, OpenBattleRow, VoteRow, now
 
 _PROBLEMS_SHOWN = 20
+_VOIDED_A_TURN, _DROPPED_A_TURN = 2000, 500
 
 _ADD_TO_TALLY = text(
     "INSERT INTO tallies (low_seat, high_seat, half_wins, battles) "
@@ -22,59 +26,117 @@ _ADD_TO_TALLY = text(
     "ON CONFLICT (low_seat, high_seat) DO UPDATE "
     "SET half_wins = tallies.half_wins + excluded.half_wins, battles = tallies.battles + excluded.battles"
 )
+_BATTLES = ArenaTotalsRow.battles + bindparam("more_battles")
+_HALF_WINS = ArenaTotalsRow.half_wins + bindparam("more_half_wins")
+_ADD_TO_TOTALS = (
+    update(ArenaTotalsRow)
+    .where(ArenaTotalsRow.seat == bindparam("of"))
+    .values(
+        battles=_BATTLES,
+        half_wins=_HALF_WINS,
+        win_ratio=_HALF_WINS.cast(Double) / func.nullif(2 * _BATTLES, 0).cast(Double),
+        changes=ArenaTotalsRow.changes + 1,
+    )
+)
+_IS_NAMED = OpenBattleRow.id.in_(bindparam("ids", expanding=True))
+_OPEN_BATTLES = select(
+    OpenBattleRow.__table__,
+    *(
+        select(ArenaTotalsRow.seat).filter_by(submission_id=side).scalar_subquery().label(name)
+        for name, side in (("left_seat", OpenBattleRow.left_id), ("right_seat", OpenBattleRow.right_id))
+    ),
+).where(_IS_NAMED)
+_CLOSE = delete(OpenBattleRow).where(_IS_NAMED)
+
+
+@dataclass(frozen=True)
+class Opening:
+    """A battle that waits for its vote."""
+
+    client: str
+    voter_id: str | None
+    ids: tuple[str, str]
+    exchange: Exchange
+    battle_id: str = field(default_factory=lambda: secrets.token_hex(16))
+
+    @property
+    def row(self) -> dict[str, Any]:
+        sides = {
+            "left_id": self.ids[0],
+            "right_id": self.ids[1],
+            "exchange": self.exchange.model_dump(mode="json"),
+        }
+        return {"id": self.battle_id, "client": self.client, "voter_id": self.voter_id, **sides}
+
+
+@dataclass(frozen=True)
+class Choice:
+    battle_id: str
+    client: str
+    winner: Winner
+
+
+Entry = Opening | Choice
 
 
 def open_battle(
     registry: Registry, client: str, voter_id: str | None, ids: tuple[str, str], exchange: Exchange
 ) -> str:
-    row = OpenBattleRow(
-        id=(battle_id := secrets.token_hex(16)),
-        client=client,
-        voter_id=voter_id,
-        left_id=ids[0],
-        right_id=ids[1],
-        exchange=exchange.model_dump(mode="json"),
-    )
-    with registry.writing() as session:
-        session.add(row)
-    return battle_id
+    write(registry, [opening := Opening(client, voter_id, ids, exchange)])
+    return opening.battle_id
 
 
 def vote(registry: Registry, battle_id: str, client: str, winner: Winner) -> Verdict:
-    key = f"battle:{storable(battle_id)}"
+    (outcome,) = write(registry, [Choice(battle_id, client, winner)])
+    if isinstance(outcome, TryoutError):
+        raise outcome
+    return cast(Verdict, outcome)
+
+
+def write(registry: Registry, entries: Sequence[Entry]) -> list[Verdict | TryoutError | None]:
+    """In one transaction, with no more statements for many than for one. A vote may get a refusal."""
+    opened = [entry.row for entry in entries if isinstance(entry, Opening)]
+    choices = [entry for entry in entries if isinstance(entry, Choice)]
     with registry.writing() as session:
-        battle = session.get(OpenBattleRow, storable(battle_id))
-        if battle is None or battle.client != client:
-            if session.scalar(select(VoteRow.client).filter_by(key=key)) == client:
-                raise ConflictError("This battle has had its vote.")
-            raise NotFoundError(
-                "You have no open battle with this id. One that gets no vote is dropped in time."
+        if opened:
+            session.connection().execute(insert(OpenBattleRow), opened)
+        outcomes = iter(_decide(session, choices) if choices else [])
+    return [next(outcomes) if isinstance(entry, Choice) else None for entry in entries]
+
+
+def _decide(session: Session, choices: Sequence[Choice]) -> list[Verdict | TryoutError]:
+    ids, connection = [storable(choice.battle_id) for choice in choices], session.connection()
+    battles = {battle.id: battle for battle in connection.execute(_OPEN_BATTLES, {"ids": ids})}
+    outcomes, votes = list[Verdict | TryoutError](), dict[str, dict[str, Any]]()
+    for name, choice in zip(ids, choices, strict=True):
+        battle, key = battles.get(name), f"battle:{name}"
+        is_own = battle is not None and battle.client == choice.client
+        if battle and is_own and name not in votes:
+            kept = ("left_seat", "right_seat", "client", "voter_id", "exchange")
+            votes[name] = {column: getattr(battle, column) for column in kept} | {
+                "key": key,
+                "winner": choice.winner,
+            }
+            outcomes.append(
+                Verdict(battle_id=name, winner=choice.winner, left=battle.left_id, right=battle.right_id)
             )
-        indexes = rating_indexes(session, {battle.left_id, battle.right_id})
-        sides = {
-            "left_seat": indexes[battle.left_id],
-            "right_seat": indexes[battle.right_id],
-            "winner": winner,
-        }
-        _cast(
-            session,
-            [
-                {
-                    "key": key,
-                    "client": client,
-                    "voter_id": battle.voter_id,
-                    "exchange": battle.exchange,
-                    **sides,
-                }
-            ],
-        )
-        session.delete(battle)
-        return Verdict(battle_id=battle_id, winner=winner, left=battle.left_id, right=battle.right_id)
+        elif is_own or session.scalar(select(VoteRow.client).filter_by(key=key)) == choice.client:
+            outcomes.append(ConflictError("This battle has had its vote."))
+        else:
+            outcomes.append(
+                NotFoundError(
+                    "You have no open battle with this id. One that gets no vote is dropped in time."
+                )
+            )
+    if votes:
+        _cast(session, list(votes.values()))
+        connection.execute(_CLOSE, {"ids": list(votes)})
+    return outcomes
 
 
 def import_votes(registry: Registry, batch: VoteImport, client: str) -> ImportResult:
     """All or none. An id that comes again with another outcome is an error, not a repeat."""
-    with registry.writing() as session:
+    with bulk.turn(registry) as session:
         indexes = rating_indexes(session, {side for vote in batch.votes for side in (vote.left, vote.right)})
         stored = select(VoteRow.key, VoteRow.left_seat, VoteRow.right_seat, VoteRow.winner).where(
             VoteRow.key.in_([f"import:{vote.id}" for vote in batch.votes])
@@ -111,30 +173,58 @@ def import_votes(registry: Registry, batch: VoteImport, client: str) -> ImportRe
 
 
 def void(registry: Registry, voiding: Voiding, admin: str) -> int:
-    """The votes stay, marked, so that importing them again does not bring them back."""
-    named = {"voter_id": voiding.voter_id, "import_id": voiding.import_id, "client": voiding.user}
-    matching = {name: value for name, value in named.items() if value} | {"voided_by": None}
-    outcome = (VoteRow.left_seat, VoteRow.right_seat, VoteRow.winner)
-    tallies, voided = Tallies(), 0
-    with registry.writing() as session:
-        for left, right, winner, times in session.execute(
-            select(*outcome, func.count()).filter_by(**matching).group_by(*outcome)
-        ):
-            tallies.add(left, right, winner, -times)
-            voided += times
-        session.execute(update(VoteRow).filter_by(**matching).values(voided_by=admin))
-        _add_up(session, tallies)
-        session.execute(
-            update(ArenaTotalsRow)
-            .where(ArenaTotalsRow.battles_when_deployed > ArenaTotalsRow.battles)
-            .values(battles_when_deployed=ArenaTotalsRow.battles)
-        )
+    """The votes stay, marked, so that importing them again does not bring them back.
+
+    Each turn leaves votes and sums in step, so one that breaks off is finished by asking again.
+    """
+    named = {
+        VoteRow.import_id: voiding.import_id,
+        VoteRow.voter_id: voiding.voter_id,
+        VoteRow.client: voiding.user,
+    }
+    first, *others = (column == value for column, value in named.items() if value)
+    with registry.reading() as session:
+        newest, after, voided = session.scalar(select(func.max(VoteRow.id))) or 0, 0, 0
+    while True:
+        # One index is walked, so a turn is short however few of its rows the other conditions leave.
+        walk = select(VoteRow.id, and_(VoteRow.voided_by.is_(None), *others)).order_by(VoteRow.id)
+        with registry.reading() as session:
+            piece = session.execute(
+                walk.where(first, VoteRow.id.between(after + 1, newest)).limit(_VOIDED_A_TURN)
+            ).all()
+        if not piece:
+            return voided
+        after = piece[-1].id
+        if ids := [vote_id for vote_id, is_due in piece if is_due]:
+            with bulk.turn(registry) as session:
+                voided += _void(session, ids, admin)
+
+
+def _void(session: Session, ids: Sequence[int], admin: str) -> int:
+    outcome, due = (
+        (VoteRow.left_seat, VoteRow.right_seat, VoteRow.winner),
+        (VoteRow.id.in_(ids), VoteRow.voided_by.is_(None)),
+    )
+    tallies, connection = Tallies(), session.connection()
+    for left, right, winner, times in connection.execute(
+        select(*outcome, func.count()).where(*due).group_by(*outcome)
+    ):
+        tallies.add(left, right, winner, -times)
+    voided = connection.execute(update(VoteRow).where(*due).values(voided_by=admin)).rowcount
+    _add_up(session, tallies)
+    connection.execute(
+        update(ArenaTotalsRow)
+        .where(ArenaTotalsRow.seat.in_({seat for pair in tallies.pairs for seat in pair}))
+        .where(ArenaTotalsRow.battles_when_deployed > ArenaTotalsRow.battles)
+        .values(battles_when_deployed=ArenaTotalsRow.battles)
+    )
     return voided
 
 
 def drop_open_battles(registry: Registry, older_than: timedelta) -> None:
-    with registry.writing() as session:
-        session.execute(delete(OpenBattleRow).where(OpenBattleRow.created_at < now() - older_than))
+    old = select(OpenBattleRow.id).where(OpenBattleRow.created_at < now() - older_than).limit(_DROPPED_A_TURN)
+    drop = delete(OpenBattleRow).where(OpenBattleRow.id.in_(old))
+    bulk.in_turns(registry, lambda session: session.connection().execute(drop).rowcount)
 
 
 def rating_indexes(session: Session, ids: set[str]) -> dict[str, int]:
@@ -165,13 +255,7 @@ def _add_up(session: Session, tallies: Tallies) -> None:
         battles_of.update({low: battles, high: battles})
         half_wins_of.update({low: half_wins, high: 2 * battles - half_wins})
     session.connection().execute(
-        update(ArenaTotalsRow)
-        .where(ArenaTotalsRow.seat == bindparam("of"))
-        .values(
-            battles=ArenaTotalsRow.battles + bindparam("more_battles"),
-            half_wins=ArenaTotalsRow.half_wins + bindparam("more_half_wins"),
-            changes=ArenaTotalsRow.changes + 1,
-        ),
+        _ADD_TO_TOTALS,
         [
             {"of": index, "more_battles": more, "more_half_wins": half_wins_of[index]}
             for index, more in battles_of.items()

@@ -1,7 +1,6 @@
 """Prometheus metrics, all read from the registry, so that every API server gives the same."""
 
 import secrets
-from bisect import bisect_right
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -12,19 +11,18 @@ from fastapi.concurrency import run_in_threadpool
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from tryout.domain.errors import ForbiddenError
 from tryout.domain.lifecycle import Status
 from tryout.registry.database import Registry
-from tryout.registry.gauges import read_gauges
+from tryout.registry.gauges import read_gauges, read_stage_times
 from tryout.registry.notices import Topic
 from tryout.settings import load_settings
 from tryout.web.access import ServicesDep, is_allowed
 from tryout.web.usage_metrics import usage_metrics
 
 router = APIRouter(tags=["upkeep"])
-
-_BUCKETS = (1, 5, 15, 60, 180, 600, 1800, 3600, 4 * 3600, 24 * 3600)
 
 
 async def _may_scrape(request: Request) -> None:
@@ -53,7 +51,7 @@ class _RegistryCollector(Collector):
         self._registry = registry
 
     def collect(self) -> Iterator[Metric]:
-        seen, now = read_gauges(self._registry), datetime.now(UTC)
+        seen, now = read_gauges(self._registry, each_stage=False), datetime.now(UTC)
         yield _by(
             "status", "submissions", "Submissions.", dict.fromkeys(map(str, Status), 0) | seen.by_status
         )
@@ -72,10 +70,9 @@ class _RegistryCollector(Collector):
         stages = HistogramMetricFamily(
             "tryout_stage_seconds", "How long finished stages took.", labels=["stage"]
         )
-        for stage, seconds in seen.stage_seconds.items():
-            seconds.sort()
-            buckets = [(f"{bound:.1f}", bisect_right(seconds, bound)) for bound in _BUCKETS]
-            stages.add_metric([stage], [*buckets, ("+Inf", len(seconds))], sum(seconds))
+        for stage, times in read_stage_times(self._registry).items():
+            buckets = [(floatToGoString(bound), count) for bound, count in times.within.items()]
+            stages.add_metric([stage], buckets, times.seconds)
         yield stages
         yield from usage_metrics(self._registry)
 

@@ -16,13 +16,13 @@ from tryout.domain.leaderboard import View
 from tryout.domain.lifecycle import Status
 from tryout.domain.listing import Selection
 from tryout.domain.profile import STOP_REASONS
-from tryout.registry import records, submission_log
+from tryout.registry import arena_totals, records, submission_log
 from tryout.registry.gauges import read_occupancy
 from tryout.web.access import ServicesDep, is_allowed, may_read
 from tryout.web.base import named_problems, status_of
 from tryout.web.pages.rendering import ASSETS, render
 from tryout.web.pages.timeline import timeline
-from tryout.workflows.ranking import current_leaderboard
+from tryout.workflows import ranking
 
 _ROWS = 25
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript"}
@@ -37,12 +37,17 @@ def home(request: Request) -> Response:
 
 @app.get("/leaderboard")
 def leaderboard(request: Request, view: Annotated[View, Query()], services: ServicesDep) -> Response:
-    view = view.model_copy(update={"limit": view.limit or _ROWS})
+    limit = min(view.limit or _ROWS, ranking.ROWS_AT_ONCE)
+    view = view.model_copy(update={"limit": limit})
     return render(
         request,
         "leaderboard.html",
         view=view,
-        matching=current_leaderboard(services.registry, view),
+        page=ranking.leaderboard_page(services.registry, view, limit),
+        rated_at=arena_totals.rated_at(services.registry),
+        is_behind=arena_totals.has_unrated_votes(services.registry),
+        lag_seconds=services.settings.rating_lag_seconds,
+        most_points=ranking.MOST_POINTS,
         owners=records.owners(services.registry),
         statuses=list(Status),
         target_latency=services.settings.profile_target_latency,

@@ -1,0 +1,209 @@
+"""A page of the leaderboard, read through indexes.
+
+A rank and the frontier depend on all that stand above a row, and one index holds what that takes.
+`domain/leaderboard.py` has the same rules for a list in memory.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, and_, asc, bindparam, desc, exists, func, select, true, tuple_
+from sqlalchemy.orm import Session
+
+from tryout.domain.leaderboard import LeaderboardRow, View, frontier_of
+from tryout.domain.lifecycle import Status
+from tryout.domain.listing import Search
+from tryout.registry.arena_totals import leaderboard_fields, seats_taken, with_totals
+from tryout.registry.labels import FEW, few_found, found_by
+from tryout.registry.rows import IS_REACHED, storable
+from tryout.registry.sort_values import JUDGED, PROVISIONAL, score_name
+from tryout.registry.suite_scores import versions_to_rank_by
+from tryout.registry.tables import ArenaTotalsRow as Totals
+from tryout.registry.tables import LabelRow, SortValueRow, SubmissionRow
+
+_SMALL = 2000  # models; up to here, sorting them all is as quick as an index
+_LAST_SETTLED = PROVISIONAL / 2
+_ORDER = (Totals.order_key, Totals.seat)
+_COLUMNS: dict[str, Any] = {
+    "rating": Totals.rating,
+    "num_battles": Totals.battles,
+    "win_ratio": Totals.win_ratio,
+    "judge_rating": Totals.judge_rating,
+    "combined_rating": Totals.combined_rating,
+}
+
+
+class Board:
+    """The rows that match a view, within one transaction."""
+
+    def __init__(self, session: Session, view: View) -> None:
+        self._session, self._view = session, view
+        # A sleeper keeps its place among the deployed.
+        status = [IS_REACHED if view.status == Status.DEPLOYED else SubmissionRow.status == view.status]
+        status = status if view.status else []
+        owner = [SubmissionRow.owner == storable(view.owner)] if view.owner is not None else []
+        self._ranked = self._matching = self._having(status, Search())
+        if owner or view.label or view.display_name:
+            self._matching = self._having(status + owner, view)
+        if view.ranking_group:
+            self._matching = and_(self._matching, Totals.ranking_group == view.ranking_group)
+
+    def seats(self, offset: int, limit: int | None) -> list[int]:
+        """In the view's order."""
+        matching = select(Totals.seat).where(self._matching)
+        if self._view.sort == "rank":
+            order = map(desc if self._view.reverse else asc, _ORDER)
+            return list(self._session.scalars(matching.order_by(*order).offset(offset).limit(limit)))
+        known, is_unknown = self._sorted(matching)
+        found = list(self._session.scalars(known.offset(offset).limit(limit)))
+        if len(found) != limit and is_unknown is not None:
+            skipped = offset - self._count(known.order_by(None)) if offset and not found else 0
+            rest = matching.where(is_unknown).order_by(*_ORDER).offset(max(skipped, 0))
+            found += self._session.scalars(rest.limit(limit and limit - len(found)))
+        return found
+
+    def rows(self, seats: Sequence[int], placed: bool = True) -> list[LeaderboardRow]:
+        """Unless `placed`, they have no rank and are not on the frontier."""
+        query = with_totals().where(Totals.seat.in_(seats))
+        found = {row.arena_totals.seat: row for row in self._session.scalars(query) if row.arena_totals}
+        settled = [t for row in found.values() if (t := row.arena_totals) and t.order_key < _LAST_SETTLED]
+        settled = sorted(settled if placed else [], key=lambda totals: (totals.order_key, totals.seat))
+        ranks = self._ranks(settled)
+        frontier = self._frontier([totals.order_key for totals in settled if totals.throughput is not None])
+        return [
+            LeaderboardRow.model_validate(
+                leaderboard_fields(found[seat], self._versions)
+                | {"rank": ranks.get(seat), "on_frontier": seat in frontier}
+            )
+            for seat in seats
+        ]
+
+    def total(self) -> int | None:
+        """None if a filter leaves too many to count."""
+        if self._matching is true():
+            return seats_taken(self._session)
+        count = self._count(select(Totals.seat).where(self._matching).limit(FEW + 1))
+        return count if count <= FEW else None
+
+    def examples(self, with_labels: bool = False) -> list[int]:
+        """Seats that between them have every column. For many rows, it does not ask which ones match."""
+        few = self._session.scalars(select(Totals.seat).where(self._matching).limit(FEW + 1)).all()
+        among = Totals.seat.in_(few) if len(few) <= FEW else true()
+        found = set(
+            self._session.scalars(select(Totals.seat).where(among, Totals.judge_rating.is_not(None)).limit(1))
+        )
+        found.update(
+            self._session.scalars(select(Totals.seat).where(self._matching).order_by(*_ORDER).limit(1))
+        )
+        kinds = [(SortValueRow.name, SortValueRow.seat == Totals.seat)]
+        kinds += [(LabelRow.key, LabelRow.submission_id == Totals.submission_id)] if with_labels else []
+        for name, is_its in kinds:
+            named = select(name, Totals.seat).join_from(name.class_, Totals, is_its)
+            if len(few) <= FEW:
+                found.update(dict(self._session.execute(named.where(among)).all()).values())
+                continue
+            following, last = named.where(name > bindparam("last")).order_by(name).limit(1), ""
+            while one := self._session.execute(following, {"last": last}).first():
+                last = one[0]
+                found.add(one.seat)
+        return sorted(found)
+
+    def points(self, most: int) -> list[LeaderboardRow]:
+        """The best rated of those with a throughput, with only the fields that a plot needs."""
+        shown = (Totals.rating, Totals.margin, Totals.provisional, Totals.throughput, Totals.submission_id)
+        name = select(SubmissionRow.request["display_name"].as_string()).filter_by(id=Totals.submission_id)
+        query = select(*_ORDER, *shown, name.scalar_subquery().label("name")).order_by(*_ORDER).limit(most)
+        rated = Totals.order_key < (PROVISIONAL + JUDGED) / 2
+        rows = self._session.execute(query.where(self._matching, rated, Totals.throughput.is_not(None))).all()
+        frontier = frontier_of(
+            [(row.throughput, row.rating, row.seat) for row in rows if not row.provisional]
+        )
+        return [
+            LeaderboardRow.model_construct(  # type: ignore[call-arg]
+                submission_id=row.submission_id,
+                display_name=row.name,
+                rating=row.rating,
+                rating_lower=row.rating - row.margin,
+                rating_upper=row.rating + row.margin,
+                provisional=row.provisional,
+                throughput_per_gpu=row.throughput,
+                on_frontier=row.seat in frontier,
+            )
+            for row in rows
+        ]
+
+    @cached_property
+    def _versions(self) -> dict[str, str]:
+        return versions_to_rank_by(self._session)
+
+    def _count(self, query: Select[Any]) -> int:
+        return self._session.execute(select(func.count()).select_from(query.subquery())).scalar_one()
+
+    def _having(self, conditions: list[ColumnElement[bool]], search: Search) -> ColumnElement[bool]:
+        if not (conditions or search.label or search.display_name):
+            return true()
+        if (few := few_found(self._session, search, *conditions)) is not None:
+            return Totals.submission_id.in_(few)
+        its = exists().where(SubmissionRow.id == Totals.submission_id, found_by(search), *conditions)
+        return its.correlate(Totals)
+
+    def _sorted(self, query: Select[int]) -> tuple[Select[int], ColumnElement[bool] | None]:
+        """Those with a value, in order, and the condition for having none."""
+        sort, one, is_small = self._view.sort, SubmissionRow, seats_taken(self._session) <= _SMALL
+        indexed: list[Any]
+        is_unknown: ColumnElement[bool] | None = None
+        if sort in ("display_name", "status"):
+            query = query.join(one, one.id == Totals.submission_id)
+            indexed = [one.status, one.created_at, one.id] if sort == "status" else [one.folded_name, one.id]
+            if is_small and self._session.get_bind().dialect.name == "postgresql":
+                indexed[0] = indexed[0].collate("C")
+        elif column := _COLUMNS.get(sort):
+            query, indexed = query.where(column.is_not(None)), [column, Totals.seat]
+            is_unknown = (column + 0).is_(None)  # the sum keeps its own index from being used
+        else:
+            score = sort.removeprefix("scores.")
+            name = sort if sort in ("mean_kl", "parameters") else score_name(score, self._versions.get(score))
+            is_its = and_(SortValueRow.seat == Totals.seat, SortValueRow.name == name)
+            query, indexed = query.join(SortValueRow, is_its), [SortValueRow.value, SortValueRow.seat]
+            is_unknown = ~exists().where(is_its)
+        order = list(map(desc if self._view.descending else asc, indexed))
+        return query.order_by(*([order[0], *_ORDER] if is_small else order)), is_unknown
+
+    def _ranks(self, settled: Sequence[Totals]) -> dict[int, int]:
+        """The first rows are read. From there on, it counts those between one row and the next."""
+        if not settled:
+            return {}
+        head = select(*_ORDER, Totals.ranking_group).where(self._ranked).order_by(*_ORDER).limit(FEW)
+        ranks, counts, last = dict[int, int](), Counter[str](), dict[str, tuple[float, int]]()
+        for key, seat, group in self._session.execute(head.where(Totals.order_key <= settled[-1].order_key)):
+            counts[group] += 1
+            ranks[seat], last[group] = counts[group], (key, seat)
+        between = select(func.count()).where(
+            tuple_(*_ORDER) > tuple_(bindparam("from_key"), bindparam("from_seat")),
+            tuple_(*_ORDER) <= tuple_(bindparam("key"), bindparam("seat")),
+            Totals.ranking_group == bindparam("group"),
+            self._ranked,
+        )
+        for totals in (totals for totals in settled if totals.seat not in ranks):
+            group, place = totals.ranking_group, (totals.order_key, totals.seat)
+            ends = (*last.get(group, (-_LAST_SETTLED, 0)), *place, group)
+            named = dict(zip(("from_key", "from_seat", "key", "seat", "group"), ends, strict=True))
+            counts[group] += self._session.connection().execute(between, named).scalar_one()
+            ranks[totals.seat], last[group] = counts[group], place
+        return ranks
+
+    def _frontier(self, keys: Sequence[float]) -> set[int]:
+        """Down to the last key. The index passes over all that are slower than one above them."""
+        if not keys:
+            return set()
+        query = select(*_ORDER, Totals.throughput).where(self._matching, Totals.order_key <= keys[-1])
+        points, fastest, last = list[tuple[float, float, int]](), 0.0, (-_LAST_SETTLED, 0)
+        while True:
+            rest = query.where(tuple_(*_ORDER) > last, Totals.throughput >= fastest)
+            rows = self._session.execute(rest.order_by(*_ORDER).limit(50)).all()
+            points += [(throughput or 0, -key, seat) for key, seat, throughput in rows]
+            if len(rows) < 50:
+                return frontier_of(points)
+            fastest, last = max(points)[0], (rows[-1].order_key, rows[-1].seat)
