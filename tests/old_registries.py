@@ -24,7 +24,7 @@ WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE
 SELECT 'import:' || (1000000 + low_seat) || ':' || high_seat || ':' || n, low_seat, high_seat,
     CASE WHEN 2 * n < half_wins THEN 'left' ELSE 'right' END, 'admin',
     'part-' || low_seat / 2000, CURRENT_TIMESTAMP
-FROM tallies CROSS JOIN numbers WHERE n < battles
+FROM tallies CROSS JOIN numbers WHERE n < battles LIMIT :kept
 """
 
 
@@ -46,8 +46,11 @@ def history(models, chance, shape="in turn", battles=10):
     return truth, np.column_stack([low, high, 2 * won, np.full(len(low), battles)])
 
 
-def fill(url, models, shape="in turn", with_votes=True):
-    """One submission an hour until now. The last are deployed, those before inactive, and most torn down."""
+def fill(url, models, shape="in turn", votes_kept=10**7):
+    """One submission an hour until now. The last are deployed, those before inactive, and most torn down.
+
+    Each has 100 votes in the tallies. Only `votes_kept` of all get rows of their own, which take longest.
+    """
     chance, tables = np.random.default_rng(0), MetaData()
     _, tallies = history(models, chance, shape)
     low, high, half_wins, battles = tallies.T
@@ -69,8 +72,7 @@ def fill(url, models, shape="in turn", with_votes=True):
             connection.exec_driver_sql(
                 f"INSERT INTO tallies (low_seat, high_seat, half_wins, battles) VALUES {values}"
             )
-        if with_votes:
-            connection.execute(text(_VOTES), {"most": int(battles.max())})
+        connection.execute(text(_VOTES), {"most": int(battles.max()), "kept": votes_kept})
 
 
 def _insert(connection, table, rows):

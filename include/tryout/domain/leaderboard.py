@@ -13,7 +13,7 @@ from tryout.domain.arena_totals import ArenaTotals, JudgedTotals, RankingGroup
 from tryout.domain.lifecycle import Status
 from tryout.domain.listing import Search
 from tryout.domain.measurement import Score
-from tryout.domain.submission import Profile
+from tryout.domain.profile_names import NamesItsProfile, ShownProfile
 
 SortKey = Literal[
     "rank",
@@ -40,7 +40,7 @@ _FIRST_COLUMNS = ("rank", "submission_id", "display_name", "developer_uid", "sta
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # Excel takes the full-width signs too
 
 
-class LeaderboardRow(ArenaTotals):
+class LeaderboardRow(ArenaTotals, NamesItsProfile):
     rank: int | None = Field(
         description="Within its ranking group, among those of the status asked for. Null if provisional."
     )
@@ -49,7 +49,7 @@ class LeaderboardRow(ArenaTotals):
     developer_uid: str
     status: Status
     family_friendly_score: float | None
-    quantization: Profile | None = None
+    quantization: ShownProfile = None
     mean_kl: float | None = Field(default=None, description="To the original, in nats a token; 0 is perfect.")
     top1_agreement: float | None = None
     throughput_per_gpu: float | None = Field(
@@ -195,7 +195,11 @@ def _csv_columns(rows: Sequence[LeaderboardRow]) -> list[str]:
         if one.version
         for part in _SUITE_PARTS
     ]
-    return [name for name in dict.fromkeys(fields + scores) if name not in ("scores", "labels", *last)] + last
+    return [
+        name
+        for name in dict.fromkeys(fields + scores)
+        if name not in ("scores", "labels", "quantization_profile", *last)
+    ] + last
 
 
 def _cell(value: object) -> object:
