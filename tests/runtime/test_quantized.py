@@ -63,9 +63,9 @@ def test_quantized_activations(tmp_path, profile):
     assert np.median(errors(artifact)) < 1e-4
 
 
-@pytest.mark.parametrize("width", [256, 336], ids=["whole", "partial"])
-def test_fp8_blocks(tmp_path, width):
-    artifact = quantize(make_model(tmp_path / "source", intermediate_size=width), "fp8-block")
+def test_fp8_blocks(tmp_path):
+    """The keys and values fill half a block. transformers cannot run a partial block of columns."""
+    artifact = quantize(make_model(tmp_path / "source"), "fp8-block")
     assert np.median(errors(artifact)) < 1e-4
 
 

@@ -72,7 +72,7 @@ class Network:
             if binding is None:
                 raise Refused(f"The checkpoint lacks {parameter}. Save the whole model again.")
             made = binding.convert(
-                {name: weights.whole(name).view(self.shapes[name]) for name in binding.stored}
+                {name: weights.exact(name).view(self.shapes[name]) for name in binding.stored}
             )
             return made.get(parameter, made[binding.parameters[0]]).contiguous()  # tied, it has another name
 

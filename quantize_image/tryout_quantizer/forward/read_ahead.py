@@ -47,7 +47,8 @@ class ReadAhead:
         while len(self._held) > 2 * self._ahead + 2:
             self._held.pop(next(iter(self._held))).cancel()
         self._untaken[number].discard(place)
-        return (self._held[number] if self._untaken[number] else self._held.pop(number)).result()[place]
+        spent = not self._untaken[number] and place == len(self._runs[number]) - 1
+        return (self._held.pop(number) if spent else self._held[number]).result()[place]
 
     def _continues(self, number: int, later: int) -> bool:
         """A tied embedding is read a second time, as the head."""

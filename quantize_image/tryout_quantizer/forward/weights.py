@@ -15,7 +15,7 @@ from tryout_quantizer.kernels.decode import scale_blocks, unpack_fp4
 from tryout_quantizer.profiles import Scheme
 from tryout_quantizer.reader import Batch, Block
 from tryout_quantizer.stores.base import Bytes
-from tryout_quantizer.tensors import StoredTensor
+from tryout_quantizer.tensors import FLOAT_NAMES, StoredTensor
 
 FORWARD_BLOCK_ELEMENTS = 1 << 22  # large enough for an efficient matrix product
 DTYPES = {
@@ -57,6 +57,13 @@ class Weights(ExitStack):
 
     def whole(self, name: str) -> torch.Tensor:
         return torch.cat(list(self.rows(name)))
+
+    def exact(self, name: str) -> torch.Tensor:
+        """As `whole`, but a table of integers keeps its type."""
+        if (tensor := self._tensors[name]).dtype in FLOAT_NAMES:
+            return self.whole(name)
+        values = torch.cat(list(self._stored_rows(name)))
+        return values.view(torch.int32) if tensor.dtype == "I32" else values
 
     def part(self, name: str, index: int) -> torch.Tensor:
         """One expert's share of an unquantized tensor that holds them all."""
@@ -140,6 +147,9 @@ class QuantizedWeights(Weights):
             inputs = _round_tokens(inputs, self.scheme)
         return super().multiply(module, inputs)
 
+    def exact(self, name: str) -> torch.Tensor:
+        return self.whole(name) if name in self.quantized else super().exact(name)
+
     def _block_rows(self, name: str) -> Iterator[torch.Tensor]:
         scheme, scales, first = self.scheme, self.whole(f"{name}_scale"), 0
         if scheme.nvfp4:
@@ -169,8 +179,9 @@ def _split_nibbles(packed: torch.Tensor) -> torch.Tensor:
 
 def _round_tokens(inputs: torch.Tensor, scheme: Scheme) -> torch.Tensor:
     if scheme.block:
-        groups = inputs.unflatten(-1, (-1, scheme.scale_columns))
-        return _round_tokens(groups, replace(scheme, block=None)).flatten(-2)
+        columns, size = inputs.shape[-1], scheme.block[1]
+        groups = torch.nn.functional.pad(inputs, (0, -columns % size)).unflatten(-1, (-1, size))
+        return _round_tokens(groups, replace(scheme, block=None)).flatten(-2)[..., :columns]
     scales = (inputs.abs().amax(-1, keepdim=True) / scheme.half_range).clamp(min=1e-30)
     ratios = inputs / scales
     if scheme.number == "float":

@@ -112,8 +112,11 @@ class QueuedWeights(FittingWeights):
                     self._emit(data)
             else:
                 dtype = stored_as(weight, self.scheme, self._layout.dtype)[0].dtype
+                kept = dtype == weight.source.dtype
                 for block in self._stored_rows(weight.name):
-                    self._emit(tensor_bytes(require_finite(block.to(DTYPES[dtype]), "quantized")))
+                    self._emit(
+                        tensor_bytes(block if kept else require_finite(block.to(DTYPES[dtype]), "quantized"))
+                    )
             self._due.popleft()
 
     def _fit(self, name: str, original: Tensor, drifted: Tensor) -> tuple[Tensor, Tensor]:
