@@ -41,13 +41,13 @@ def stack(shared_stack):
     tear_down_and_audit(shared_stack)
 
 
-def teach_the_answer(folder):
-    """A random model never ends a reply. This one predicts each token from the last alone."""
+def teach_the_answer(folder, answer="It's 2."):
+    """A random model never ends a reply. This one predicts each token from the last, so none may recur."""
     weights = load_file(folder / "model.safetensors")
     for name in weights:
         weights[name] *= 0.01 if name.endswith(("o_proj.weight", "down_proj.weight")) else 1
     weights["lm_head.weight"] = head = torch.zeros_like(weights["lm_head.weight"])
-    for token, following in pairwise([*"\nIt's 2.", "<|im_end|>"]):
+    for token, following in pairwise(["\n", *answer, "<|im_end|>"]):
         head[VOCABULARY[following]] = weights["model.embed_tokens.weight"][VOCABULARY[token]]
     save_weights(folder, weights)
 
