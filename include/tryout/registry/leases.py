@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from sqlalchemy import func, select, update
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session, joinedload
 
 from tryout.domain.capacity import Allocation, Lease, Limits, Queue, fewest_to_retire, line_up
@@ -91,8 +91,8 @@ def release(registry: Registry, lease_ids: Collection[int]) -> None:
     """Call it with ids that `ended` gave before the absence was confirmed."""
     if lease_ids:
         with registry.writing() as session:
-            rows = update(LeaseRow).where(LeaseRow.id.in_(lease_ids)).filter_by(released_at=None)
-            session.execute(rows.values(released_at=now()))
+            for row in session.scalars(select(LeaseRow).where(LeaseRow.id.in_(lease_ids))).all():
+                row.released_at = row.released_at or now()
 
 
 def submissions_wait(registry: Registry) -> bool:
