@@ -60,6 +60,7 @@ from tryout.registry.tables import (
     ServiceKeyRow,
     SubscriberRow,
 )
+from tryout.workflows.ranking import update_ratings
 
 _PROMPT = [Message(role="user", content="Un café, s'il vous plaît ☕")]
 _SHOWN_NOWHERE = (IdempotencyKeyRow, OpenBattleRow, ServiceKeyRow, SubscriberRow, ReplyRow, RubricVerdictRow)
@@ -81,7 +82,7 @@ def fill(registry):
     voted, _ = (votes.open_battle(registry, "app", "voter", (first, second), exchange) for _ in range(2))
     votes.vote(registry, voted, "app", "left")
     _judge(registry, blend.submission_id, first, second)
-    ratings.refit(registry)
+    update_ratings(registry)
     usage.note_requests(registry, {first: Counts(3, 2**33, 40)})
 
     failed = submissions.create(

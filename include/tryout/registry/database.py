@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
 
 from sqlalchemy import Connection, inspect, select, text, update
@@ -28,10 +29,19 @@ class Registry:
     def __init__(self, url: str, limits: Limits = NO_LIMITS) -> None:
         self.limits = limits
         self.engine = engine_for(url)
+        self._connection: Connection | None = None
         with _reachable(), self.engine.connect() as connection:
             if _schema_version(connection) != SCHEMA_VERSION:
                 _migrate(connection)
             self.installation = connection.execute(select(InstallationRow.id)).scalar_one()
+
+    @contextmanager
+    def on_one_connection(self) -> Iterator["Registry"]:
+        """For one thread's many short writes, each of which costs less than connecting does."""
+        with _reachable(), self.engine.connect() as connection:
+            registry = copy(self)
+            registry._connection = connection
+            yield registry
 
     @contextmanager
     def reading(self) -> Iterator[Session]:
@@ -50,7 +60,7 @@ class Registry:
         Touching the installation's row takes that lock on every database. Lifecycle writes are
         few and short, and none does I/O while it holds the lock.
         """
-        with _reachable(), Session(self.engine) as session, session.begin():
+        with _reachable(), Session(self._connection or self.engine) as session, session.begin():
             if self.engine.dialect.name == "postgresql":
                 session.execute(_LIMIT_WAITS, {"limit": f"{WAIT_SECONDS}s"})
             session.execute(update(InstallationRow).values(id=InstallationRow.id))

@@ -21,6 +21,7 @@ from tryout.domain.service_keys import ServiceKey
 from tryout.hosting.kinds import deployed_target
 from tryout.registry import service_keys
 from tryout.registry.records import list_records, serving_or_asleep
+from tryout.registry.vote_writer import VoteWriter
 from tryout.services import Directory
 from tryout.web.in_flight import InFlight
 from tryout.web.meter import Meter
@@ -38,7 +39,7 @@ class Lookups:
         self._awake_targets = _shared(lambda name: deployed_target(directory, name))
         self.reply_target: Callable[[str], Awaitable[ReplyTarget]] = self._named_target
         self._in_flight = InFlight(self.registry)
-        self.meter = Meter(self.registry)
+        self.meter, self.vote_writer = Meter(self.registry), VoteWriter(self.registry)
         self.deployed: Callable[[], Awaitable[list[Record]]] = _shared(
             lambda: list_records(self.registry, Status.DEPLOYED)
         )
