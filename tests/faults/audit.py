@@ -20,9 +20,13 @@ def assert_all_is_true(stack):
     records = all_records(stack)
     assert [r["submission_id"] for r in records if r["status"] in ("pending", "tearing_down")] == []
     deployed = [record for record in records if record["status"] == "deployed"]
+    served = [record for record in deployed if not record["base_id"]]
     for path in (ALL_SERVICES, ALL_PODS):
         owners = [item["metadata"]["labels"][SUBMISSION_LABEL] for item in stack.cluster.items(path)]
-        assert sorted(owners) == sorted(record["submission_id"] for record in deployed), path
+        assert sorted(owners) == sorted(record["submission_id"] for record in served), path
+    assert sorted(key.split("/")[-3] for key in stack.keys("/adapters/")) == sorted(
+        record["submission_id"] for record in deployed if record["base_id"]
+    )
     for record in deployed:
         assert httpx.get(f"{record['service_url']}/models").is_success
     unfinished = stack.s3.list_multipart_uploads(Bucket=stack.state.bucket).get("Uploads", [])
@@ -32,10 +36,10 @@ def assert_all_is_true(stack):
     }
     metrics = stack.metrics()
     assert (metrics["tryout_gpus_held", "submission"], metrics["tryout_gpus_held", "twin"]) == (
-        sum(record["submission_type"] == "model" for record in deployed),
+        sum(record["submission_type"] == "model" for record in served),
         0,
     )
-    assert len(list((stack.home.root / "pods").glob("*"))) == len(deployed), "a pod's copy of a model is left"
+    assert len(list((stack.home.root / "pods").glob("*"))) == len(served), "a pod's copy of a model is left"
     for record in records:
         statuses = [(event["status"], event["asleep"]) for event in record["events"]]
         assert all(earlier != later for earlier, later in pairwise(statuses)), record["events"]

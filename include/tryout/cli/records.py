@@ -74,6 +74,8 @@ def export(submission_id: options.SubmissionId, as_json: JsonFlag = False) -> No
     say(f"# The artifact of {found.submission_id}: {found.artifact_uri}")
     if found.base_artifact_uri:
         say(f"# The artifact of its base: {found.base_artifact_uri}")
-    say("# Tryout deletes it with the submission. Copy it, and point storageUri at the copy.")
+        say("# Tryout deletes each with its submission. Copy both, and point storageUris at the copies.")
+    else:
+        say("# Tryout deletes it with the submission. Copy it, and point storageUri at the copy.")
     say("# `--json` adds the generation parameters, formatter and reward model that it was rated with.")
     say(yaml.safe_dump(found.inference_service, sort_keys=False).rstrip())
