@@ -19,7 +19,8 @@ from weakref import WeakKeyDictionary
 import aiohttp
 from aiohttp.http_exceptions import HttpProcessingError
 
-from tryout.clients.choices import piece_of, replies_of, usage_of
+from tryout.clients.choices import choices_in, piece_of, replies_of, usage_of
+from tryout.clients.event_stream import DONE, events, opening_of
 from tryout.domain.conversation import Conversation
 from tryout.domain.errors import InferenceError, RefusedError
 from tryout.domain.formatter import Formatter
@@ -175,23 +176,28 @@ async def stream(http: Http, endpoint: Endpoint, prompt: Fields) -> AsyncIterato
     async with exchange(
         http, endpoint, endpoint.route_url, {**prompt, **endpoint.options, **streamed}
     ) as response:
-        if response.content_type != "text/event-stream":
-            yield replies_of(await read_answer(endpoint, response), is_chat=endpoint.route == "chat")[0]
+        start, is_stream = await opening_of(response)
+        if not is_stream:
+            yield replies_of(await read_answer(endpoint, response, start), is_chat=endpoint.route == "chat")[
+                0
+            ]
             return
-        unfinished, has_output = endpoint.options.get("n", 1), False
-        async for line in response.content:
-            if not line.startswith(b"data:"):
+        ended: set[object] = set()
+        is_done = has_output = False
+        async for data in events(response, start, _LARGEST_BODY):
+            if data == DONE:
+                is_done = True
                 continue
-            if line[5:].strip() == b"[DONE]":
-                unfinished = 0
-                continue
-            event = parse_answer(endpoint, line[5:])
-            for piece in filter(None, map(piece_of, event.get("choices") or ())):
-                unfinished, has_output = unfinished - bool(piece.finish_reason), True
-                yield piece
+            event = parse_answer(endpoint, data)
+            for choice in choices_in(event, is_first=not has_output):
+                if piece := piece_of(choice):
+                    if piece.finish_reason:
+                        ended.add(choice.get("index", len(ended)))
+                    has_output = True
+                    yield piece
             if usage := usage_of(event):
                 yield Reply("", usage=usage)
-        if unfinished > 0 or not has_output:
+        if not has_output or not (is_done or len(ended) >= endpoint.options.get("n", 1)):
             raise InferenceError("the stream broke off")
 
 
@@ -292,8 +298,8 @@ def _proxy_for(url: str) -> str | None:
     )
 
 
-async def read_answer(endpoint: Endpoint, response: aiohttp.ClientResponse) -> Any:
-    body = bytearray()
+async def read_answer(endpoint: Endpoint, response: aiohttp.ClientResponse, start: bytes = b"") -> Any:
+    body = bytearray(start)
     async for chunk in response.content.iter_any():
         body += chunk
         if len(body) > _LARGEST_BODY:
@@ -308,7 +314,7 @@ def parse_answer(endpoint: Endpoint, body: bytes) -> Any:
         raise InferenceError(f"a malformed body: {endpoint.quote(body)}") from None
     if answer.get("error") or answer.get("object") == "error":
         raise InferenceError(f"an error inside a 200: {endpoint.quote(body)}")
-    for choice in answer.get("choices") or ():
+    for choice in filter(None, answer.get("choices") or ()):
         if choice.get("finish_reason") in ("error", "abort"):
             raise InferenceError(f"an error inside a 200: finish_reason is {choice['finish_reason']}")
     return answer

@@ -2,13 +2,21 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterator
 from itertools import islice
 
 from charset_normalizer import from_bytes
 
+from tryout.clients.json_files import after_comments
+
 _TITLE_ROWS = 20
 _UNICODE = ["utf_8", "utf_16", "utf_32"]
+_COMMENT = ("# ", "//")
+_FENCE = re.compile(r"\s*(```+|~~~+)[\w-]*\s*")
+
+# A cell may hold a whole conversation. Each reader limits the size of its file.
+csv.field_size_limit(max(csv.field_size_limit(), 2**28))
 
 
 def decode(data: bytes, fallback: str | None = None) -> str:
@@ -37,19 +45,27 @@ def csv_rows(
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row with its line, by lower-case column names. Empty rows and repeated headers are passed over."""
     delimiter, header_line, header = _find_header(text, is_header, wanted)
-    lines = islice(io.StringIO(text), header_line, None)
+    lines = io.StringIO(text)
+    above = list(islice(lines, header_line))[:-1]
+    is_fenced, has_comments = any(map(_FENCE.match, above)), any(line.startswith(_COMMENT) for line in above)
+    start, closing_line = lines.tell(), 0
     reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
     try:
         for cells in reader:
             line = header_line + reader.line_num
-            if any(map(str.strip, cells[len(header) :])):
+            is_bare, start = text[start] != '"', lines.tell()
+            if not any(map(str.strip, cells)):
+                continue
+            # Around a table that was pasted from a page or a chat.
+            if _FENCE.fullmatch(cells[0]) and not any(map(str.strip, cells[1:])):
+                closing_line = line if is_fenced and not closing_line else 0
+            elif is_bare and cells[0].startswith(_COMMENT) and (has_comments or len(cells) < len(header)):
+                continue  # a prompt may start so too, but a spreadsheet writes no comments and no short rows
+            elif closing_line:
+                raise ValueError(f"line {line} follows the closing fence on line {closing_line}; remove one")
+            elif any(map(str.strip, cells[len(header) :])):
                 raise ValueError(f"line {line} has more cells than the header; put quotes around its text")
-            is_fence = cells == ["```"]  # ends a table that was pasted from a page or a chat
-            if (
-                not is_fence
-                and any(map(str.strip, cells))
-                and (column_name(cells[0]) != header[0] or list(map(column_name, cells)) != header)
-            ):
+            elif column_name(cells[0]) != header[0] or list(map(column_name, cells)) != header:
                 yield line, dict(zip(header, cells, strict=False))
     except csv.Error as error:
         raise ValueError(f"line {header_line + reader.line_num} is not CSV ({error})") from None
@@ -59,12 +75,17 @@ def _find_header(
     text: str, is_header: Callable[[list[str]], bool], wanted: str
 ) -> tuple[str, int, list[str]]:
     """Spreadsheets put titles above it, and choose the delimiter by their language."""
-    for number, line in enumerate(islice(io.StringIO(text[: 2**20]), _TITLE_ROWS), start=1):
+    top = enumerate(islice(io.StringIO(text[: 2**20]), _TITLE_ROWS), start=1)
+    # A comment may name the columns too, so it is the header only if no other line is.
+    for number, line in sorted(top, key=lambda numbered: numbered[1].startswith(_COMMENT)):
         for delimiter in ",;\t|":
             cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
             if is_header(header := list(map(column_name, cells))):
                 # In a single column, a comma is only ever part of the text.
                 return delimiter if len(header) > 1 else "\x1f", number, header
+    if re.search(r'^[ \t]*\[?\s{0,20}\{\s{0,20}"', text[:10_000], re.MULTILINE):
+        first = text.count("\n", 0, after_comments(text)) + 1
+        raise ValueError(f"line {first} is not JSON; remove what stands above the JSON, or start it with #")
     raise ValueError(f"it has no CSV header with {wanted}")
 
 

@@ -45,11 +45,13 @@ async def timed_request(http: Http, endpoint: Endpoint, sweep: Sweep, prompt: Pr
                 else {"prompt": prompt}
             )
             async for piece in stream(http, endpoint, asked):
-                sample.first_token = sample.first_token or time.perf_counter()
+                sample.ended = time.perf_counter()  # a proxy may keep the connection open for longer
+                if piece.finish_reason or not piece.usage:  # some servers state it before any token
+                    sample.first_token = sample.first_token or sample.ended
                 if piece.usage:
                     sample.prompt_tokens = piece.usage["prompt_tokens"]
                     sample.output_tokens = piece.usage["completion_tokens"]
     except InferenceError as error:
-        sample.error = str(error)
-    sample.ended = time.perf_counter()
+        sample.error, sample.ended = str(error), 0.0
+    sample.ended = sample.ended or time.perf_counter()
     return sample

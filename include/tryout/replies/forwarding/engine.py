@@ -1,15 +1,16 @@
 """Send a body to an OpenAI-style server, and give its answer or its refusal as it came."""
 
-import asyncio
 import json
 import re
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import suppress
 from typing import Any
 
 import aiohttp
 import msgspec
 
+from tryout.clients.choices import choices_in, said_in, stated_usage
+from tryout.clients.event_stream import DONE, events, opening_of
 from tryout.clients.inference import Endpoint, Http, StatusError, exchange, parse_answer
 from tryout.domain.errors import FieldRefusedError, InferenceError
 from tryout.replies.forwarding.call import Call
@@ -19,7 +20,6 @@ CALLERS_FAULT = (400, 413, 422, 501)
 
 _LARGEST_ANSWER = 32 * 2**20
 _WORTH_SKIMMING = 2**17
-_LINES_A_TURN = 32  # of a stream that comes in a burst, before other requests get theirs
 _BULKY = {"logprobs", "prompt_logprobs", "token_ids"}
 
 
@@ -31,22 +31,28 @@ async def whole_answer(http: Http, endpoint: Endpoint, body: Json) -> Json:
 async def streamed_answer(http: Http, endpoint: Endpoint, body: Json) -> AsyncGenerator[Json]:
     """At least one chunk. A stream that breaks off is an error."""
     async with exchange(http, endpoint, endpoint.route_url, body) as response:
-        if response.content_type != "text/event-stream":
-            for chunk in as_chunks(await _read_whole(endpoint, response)):
+        start, is_stream = await opening_of(response)
+        if not is_stream:
+            for chunk in as_chunks(await _read_whole(endpoint, response, start)):
                 yield chunk
             return
         finished: dict[int, bool] = {}
-        is_done = False
-        async for data in _events(response):
-            if is_done := data == b"[DONE]":
+        is_done, has_one_choice = False, endpoint.route == "chat" and body.get("n", 1) == 1
+        async for data in events(response, start, _LARGEST_ANSWER):
+            if data == DONE:
+                is_done = True
                 continue
             chunk = _parsed(endpoint, data)
-            chunk["choices"] = chunk.get("choices") or []
+            chunk["choices"] = choices_in(chunk, is_first=not finished)
+            if usage := stated_usage(chunk):
+                chunk["usage"] = usage
             for choice in chunk["choices"]:
-                index = choice.setdefault("index", 0)
+                # Older releases of TGI count the tokens there.
+                index = choice["index"] = 0 if has_one_choice else choice.get("index") or 0
                 _fill_in(endpoint, choice, "delta")
-                finished[index] = finished.get(index) or bool(choice.setdefault("finish_reason", None))
-            if chunk["choices"] or (finished and chunk.get("usage")):
+                choice["finish_reason"] = choice.get("finish_reason") or None
+                finished[index] = finished.get(index) or bool(choice["finish_reason"])
+            if chunk["choices"] or (finished and usage):
                 yield chunk
         unfinished = [index for index, has_ended in finished.items() if not has_ended]
         if not finished or (not is_done and (unfinished or len(finished) < body.get("n", 1))):
@@ -94,8 +100,8 @@ def encoded(answer: Json) -> bytes:
         return plain.encode(errors="replace")
 
 
-async def _read_whole(endpoint: Endpoint, response: aiohttp.ClientResponse) -> Json:
-    body = bytearray()
+async def _read_whole(endpoint: Endpoint, response: aiohttp.ClientResponse, start: bytes = b"") -> Json:
+    body = bytearray(start)
     async for piece in response.content.iter_any():
         body += piece
         _check_size(body)
@@ -105,6 +111,8 @@ async def _read_whole(endpoint: Endpoint, response: aiohttp.ClientResponse) -> J
     for index, choice in enumerate(answer["choices"]):
         choice["index"] = choice.get("index", index)
         choice["finish_reason"] = choice.get("finish_reason") or "stop"
+        if choice["finish_reason"] == "content_filter" and endpoint.route == "chat":
+            choice.setdefault("message", {})
         if not isinstance(
             *((choice["message"], dict) if endpoint.route == "chat" else (choice["text"], str))
         ):
@@ -120,25 +128,11 @@ def _fill_in(endpoint: Endpoint, choice: Json, key: str) -> None:
         return
     choice.pop("text", None)
     choice[key] = said = choice.get(key) or {}
+    if isinstance(said.get("content"), list):
+        said["content"], reasoning = said_in(said)
+        said |= {"reasoning": reasoning} if reasoning else {}
     if not isinstance(said.get("content"), str | None):
         raise TypeError
-
-
-async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[bytearray]:
-    """aiohttp's own lines are too short for a prompt's log-probabilities."""
-    begun = bytearray()
-    async for piece in response.content.iter_any():
-        begun += piece
-        _check_size(begun)
-        if b"\n" in piece:
-            *lines, begun = begun.split(b"\n")
-            for number, line in enumerate(lines, start=1):
-                if line.startswith(b"data:"):
-                    yield line[5:].strip()
-                if number % _LINES_A_TURN == 0:
-                    await asyncio.sleep(0)
-    if begun.startswith(b"data:"):
-        yield begun[5:].strip()
 
 
 def _check_size(body: bytearray) -> None:
@@ -146,7 +140,7 @@ def _check_size(body: bytearray) -> None:
         raise InferenceError(f"a body of over {_LARGEST_ANSWER // 2**20} MiB")
 
 
-def _parsed(endpoint: Endpoint, body: bytearray) -> Any:
+def _parsed(endpoint: Endpoint, body: bytes | bytearray) -> Any:
     if len(body) > _WORTH_SKIMMING:
         with suppress(msgspec.DecodeError, KeyError):
             return _skimmed(body)
@@ -160,7 +154,7 @@ def _parsed(endpoint: Endpoint, body: bytearray) -> Any:
         raise
 
 
-def _skimmed(body: bytearray) -> Json:
+def _skimmed(body: bytes | bytearray) -> Json:
     """Log-probabilities stay bytes. Building megabytes of them would hold up every other request."""
 
     def opened(fields: dict[str, msgspec.Raw]) -> Json:
