@@ -3,7 +3,7 @@
 import asyncio
 import time
 from contextlib import nullcontext
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pkgutil import resolve_name
 from types import SimpleNamespace
 
@@ -92,10 +92,10 @@ def test_blips_cost_no_retry_and_an_outage_costs_one(ending):
 
 
 def test_a_permanent_error_is_raised_in_a_worker_where_the_retry_policy_holds(ending, monkeypatch):
-    from tryout.orchestration import deferring
+    from tryout.orchestration import ending as module
     from tryout.orchestration.queueing import GpuSensor
 
-    monkeypatch.setattr(deferring, "_REPORT_SECONDS", 0.2)
+    monkeypatch.setattr(module, "_REPORT_SECONDS", 0.2)
     began, event = time.monotonic(), ending(False, PermanentError("It cannot load."))
     assert time.monotonic() - began >= 0.19, "the scheduler is given time to read the first worker's report"
     assert not hasattr(event, "task_instance_state")
@@ -137,6 +137,52 @@ def test_a_task_that_the_last_release_deferred_resumes_and_can_wait_on(caller, m
         queueing.GpuSensor(task_id="wait").resume_execution("execute", resumed, {})
     trigger = stored(deferral.value.trigger)
     assert (type(trigger), trigger.lease_id) == (queueing.GpuTrigger, 7)
+
+
+MINUTE, HOUR = timedelta(minutes=1), timedelta(hours=1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "backstop", "expected"),
+    [
+        ({}, None, None),
+        ({}, HOUR, HOUR),
+        ({"timeout": 60}, None, MINUTE),
+        ({"timeout": MINUTE}, HOUR, MINUTE),
+        ({"default_args": {"timeout": 60}}, None, MINUTE),
+        ({"timeout": HOUR, "execution_timeout": MINUTE}, None, MINUTE),
+    ],
+)
+def test_a_sensor_waits_no_longer_than_its_timeout(caller, arguments, backstop, expected):
+    from airflow.sdk.exceptions import TaskDeferred
+
+    from tryout.orchestration.queueing import GpuSensor, GpuTrigger
+    from tryout.orchestration.runs import on_behalf_of
+
+    with on_behalf_of(caller), pytest.raises(TaskDeferred) as deferral:
+        GpuSensor(task_id="wait", **arguments).hand_over(GpuTrigger, backstop, lease_id=7)
+    assert deferral.value.timeout == expected
+
+
+def test_so_do_the_decorated_sensors_and_the_one_for_the_manifest(caller):
+    from airflow.sdk import DAG, PokeReturnValue
+    from airflow.sdk.exceptions import TaskDeferred
+
+    from tryout.orchestration.deferring import deferring_sensor
+    from tryout.orchestration.runs import on_behalf_of
+    from tryout.orchestration.storage import ManifestSensor
+
+    @deferring_sensor
+    def never():
+        return PokeReturnValue(False)
+
+    with DAG("mine", default_args={"timeout": 60}):
+        sensors = never().operator, never.override(timeout=HOUR)().operator
+        assert ManifestSensor(task_id="manifest").timeout == 60
+    for sensor, expected in zip(sensors, (MINUTE, HOUR), strict=True):
+        with on_behalf_of(caller), pytest.raises(TaskDeferred) as deferral:
+            sensor.execute({})
+        assert deferral.value.timeout == expected
 
 
 def test_patient_sensor_still_makes_a_sensor_for_other_dags():

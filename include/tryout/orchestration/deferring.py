@@ -1,16 +1,9 @@
-"""Wait in the triggerer, and end the task from there.
-
-A worker that defers or reschedules a task reports a success to the scheduler. If the scheduler reads that
-report after it has queued the same try again, it takes the task for killed (`state mismatch`) and fails the
-try. Nothing tells a task or a trigger that the report has been read, so no delay is safe. Instead, a try
-that goes well enters a worker only once: what is left to do after the wait, its trigger does.
-"""
+"""The sensors and triggers of Tryout's own runs. `ending.py` says why a trigger ends its task."""
 
 import asyncio
 import time
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from datetime import timedelta
 from pkgutil import resolve_name
 from typing import Any, NoReturn
@@ -18,84 +11,29 @@ from typing import Any, NoReturn
 from airflow.providers.standard.decorators.sensor import DecoratedSensorOperator
 from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
 from airflow.sdk.bases.decorator import task_decorator_factory
-from airflow.sdk.exceptions import AirflowSkipException
-from airflow.triggers.base import (
-    BaseTrigger,
-    TaskFailedEvent,
-    TaskSkippedEvent,
-    TaskSuccessEvent,
-    TriggerEvent,
-)
-from asgiref.sync import sync_to_async
 
 from tryout.domain.errors import PermanentError
+from tryout.orchestration.ending import BaseEndingTrigger, defer_to
 from tryout.orchestration.runs import Caller, current_caller, on_behalf_of
 from tryout.settings import load_settings
 
-# A long wait makes many pokes, so one that fails now and then must not cost a retry.
-_FAILED_POKES_IN_A_ROW = 3
 _LONGEST_PAUSE_SECONDS = 15
-_REPORT_SECONDS = 20  # a starved scheduler reads a worker's report about 5 s late
-# A poke can wait for a deletion, and must not then hold up the threads that other triggers share.
-_THREADS = ThreadPoolExecutor(16, thread_name_prefix="poke")
 
 
-class EndingTrigger(BaseTrigger):
-    """Pokes in its task's place, and ends the task. `caller` is that task's `Caller`, as JSON."""
+class EndingTrigger(BaseEndingTrigger):
+    """`caller` is its task's `Caller`, as JSON. So `stage` and `current_run` work in `poke`."""
 
     def __init__(self, caller: str) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.caller = caller
 
     @abstractmethod
     def arguments(self) -> dict[str, Any]:
         """What its constructor takes besides `caller`."""
 
-    @abstractmethod
-    async def pause(self) -> None:
-        """Return when a poke is worth making."""
-
-    @abstractmethod
-    def poke(self) -> PokeReturnValue:
-        """Runs in a thread. `stage` and `current_run` work there, and Airflow's task context does not."""
-
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        kind = type(self)
-        return f"{kind.__module__}.{kind.__name__}", {"caller": self.caller, **self.arguments()}
-
-    async def run(self) -> AsyncIterator[TriggerEvent]:
-        began = time.monotonic()
-        try:
-            value = (await self._poke_until_done()).xcom_value
-        except AirflowSkipException as reason:
-            self.log.info("Skipped: %s", reason)
-            yield TaskSkippedEvent()
-        except PermanentError as error:
-            # Only a worker can fail a task without a retry. This run is lost whatever the scheduler does,
-            # but a return ahead of the report would make it fail twice.
-            await asyncio.sleep(began + _REPORT_SECONDS - time.monotonic())
-            yield TriggerEvent({"error": str(error)})
-        except Exception:
-            self.log.exception("This try has failed")
-            yield TaskFailedEvent()  # a retry has a new number, which the old report does not match
-        else:
-            yield TaskSuccessEvent(xcoms=None if value is None else {"return_value": value})
-
-    async def _poke_until_done(self) -> PokeReturnValue:
-        failures = 0
-        while True:
-            await self.pause()
-            try:
-                if result := await sync_to_async(self._poke, thread_sensitive=False, executor=_THREADS)():
-                    return result
-                failures = 0
-            except (AirflowSkipException, PermanentError):
-                raise
-            except Exception as error:
-                if (failures := failures + 1) == _FAILED_POKES_IN_A_ROW:
-                    raise
-                self.log.warning("%s", error)
-                await asyncio.sleep(load_settings().retry_delay_seconds)
+        path, arguments = super().serialize()
+        return path, {"caller": self.caller, **arguments}
 
     def _poke(self) -> PokeReturnValue:
         with on_behalf_of(Caller.model_validate_json(self.caller)):
@@ -103,13 +41,20 @@ class EndingTrigger(BaseTrigger):
 
 
 class DeferringSensor(BaseSensorOperator):
-    """Looks once in a worker, and leaves the rest to an `EndingTrigger`."""
+    """Looks once in a worker, and leaves the rest to an `EndingTrigger`.
+
+    It honours `timeout`, but not Airflow's default for that, which would turn away a model in a long queue.
+    """
+
+    def __init__(self, *, timeout: timedelta | float | None = None, **kwargs: Any) -> None:
+        super().__init__(timeout=timeout, **kwargs)
+        self._given_timeout = None if timeout is None else timedelta(seconds=self.timeout)
 
     def hand_over(
         self, trigger: Callable[..., EndingTrigger], timeout: timedelta | None = None, **arguments: Any
     ) -> NoReturn:
-        caller = current_caller().model_dump_json()
-        self.defer(trigger=trigger(caller, **arguments), method_name="fail_at_once", timeout=timeout)
+        """`timeout` is a backstop, which holds whatever the sensor was given."""
+        defer_to(self, trigger(current_caller().model_dump_json(), **arguments), timeout, self._given_timeout)
 
     def fail_at_once(self, context: Context, event: dict[str, str]) -> NoReturn:
         raise PermanentError(event["error"])
@@ -138,19 +83,16 @@ class _DecoratedSensor(DeferringSensor, DecoratedSensorOperator):
     def poke(self, context: Context) -> PokeReturnValue | bool:
         if not (result := super().poke(context)):
             sensor = f"{self.python_callable.__module__}:{self.python_callable.__name__}"
-            self.hand_over(PokingTrigger, timedelta(seconds=self.timeout), sensor=sensor)
+            self.hand_over(PokingTrigger, self._given_timeout or timedelta(days=30), sensor=sensor)
         return result
 
 
 def deferring_sensor(poke: Callable[[], PokeReturnValue]) -> Callable[[], Any]:
     """Makes a task that waits for another run. The triggerer imports `poke`, so it cannot be in a DAG's file.
 
-    The other run's own deadlines bound the wait, so the timeout is only a backstop.
+    The other run's own deadlines bound the wait, so with no `timeout` a month is only a backstop.
     """
     decorated: Any = task_decorator_factory(
-        poke,
-        multiple_outputs=False,
-        decorated_operator_class=_DecoratedSensor,
-        timeout=timedelta(days=30).total_seconds(),
+        poke, multiple_outputs=False, decorated_operator_class=_DecoratedSensor
     )
     return decorated  # type: ignore[no-any-return]
