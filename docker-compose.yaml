@@ -25,6 +25,7 @@ x-airflow-environment: &airflow-environment
   AIRFLOW__CORE__LOAD_EXAMPLES: "false"
   AIRFLOW__CORE__PARALLELISM: "8"
   AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg://airflow:${AIRFLOW_DATABASE_PASSWORD:?run make .env}@postgres/airflow
+  AIRFLOW__OPERATORS__DEFAULT_DEFERRABLE: "true"
   AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT: "30"
   AIRFLOW_CONN_AWS_DEFAULT: aws://
   AIRFLOW_CONN_KUBERNETES_DEFAULT: '{"conn_type": "kubernetes", "extra": {"kube_config_path": "/kube/config"}}'

@@ -13,10 +13,11 @@ _HERE = Path(__file__).parent
 
 
 @contextmanager
-def hasty_stack(folder, hub, **settings):
+def hasty_stack(folder, hub, deferrable=False, **settings):
     notices = folder / "notices.jsonl"
     notices.touch()
     shutil.copy(_HERE / "airflow_local_settings.py", _write_changes(folder).parent)
+    write_private(folder / "airflow" / "airflow.cfg", f"[operators]\ndefault_deferrable = {deferrable}\n")
     settings = {
         "local_users": "author:user,other:user",
         "local_extra_dags": _HERE / "dags",

@@ -83,6 +83,7 @@ def test_the_charts_pods_are_admitted_and_get_tryouts_settings(
     }
     if executor == "kubernetes":
         (config,) = [one["data"] for one in resources if one["metadata"]["name"] == "airflow-config"]
+        assert "[operators]\ndefault_deferrable = True" in config["airflow.cfg"]
         pods["airflow-worker"] = yaml.safe_load(config["pod_template_file.yaml"])
     secrets = [*resources_in("secrets/airflow.yaml"), *(one for one in resources if one["kind"] == "Secret")]
     keys = {(one["metadata"]["name"], key) for one in secrets for key in one.get("stringData") or one["data"]}

@@ -28,6 +28,9 @@ config:
     remote_logging: "True"
     remote_log_conn_id: aws_default
     remote_base_log_folder: s3://tryout-airflow-logs
+  # So that no worker is held while a quantizer or a sweep runs.
+  operators:
+    default_deferrable: "True"
   workers:
     execution_api_timeout: 30
 

@@ -88,6 +88,7 @@ def set_pool(http: httpx.Client, settings: Settings) -> bool:
         "name": settings.quantizer_pool,
         "slots": settings.local_quantizer_slots,
         "description": "Quantizer pods",
+        "include_deferred": True,
     }
     change = {"action": "create", "action_on_existence": "overwrite", "entities": [pool]}
     return (
@@ -161,6 +162,13 @@ def _environment(home: Home, state: StackState, settings: Settings) -> dict[str,
         settings.kubernetes_conn_id: {
             "conn_type": "kubernetes",
             "extra": {"kube_config_path": str(home.airflow_kubeconfig)},
+        },
+        # For the user's own DAGs.
+        "tryout_default": {
+            "conn_type": "tryout",
+            "host": url,
+            "login": ADMIN,
+            "password": state.passwords[ADMIN],
         },
     }
     return {
