@@ -122,6 +122,8 @@ def test_tokens_that_are_revoked_again_and_again_cost_no_try(stack, hub, stallin
     assert {
         task["try_number"] for path in (stack.run_of(record), run) for task in stack.tasks(path).values()
     } == {1}
+    link = stack.get(f"{run}/taskInstances/sweep/links")["extra_links"]["Submission"]
+    assert link.endswith("/submissions/t-revoked_v1")
     assert_all_is_true(stack)
 
 

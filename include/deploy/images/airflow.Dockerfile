@@ -12,7 +12,6 @@ RUN pip install --constraint requirements.txt --constraint include/deploy/images
     ".[airflow,chart,judge,postgres]"
 
 COPY --chown=50000:0 dags /opt/airflow/dags
-COPY --chown=50000:0 plugins /opt/airflow/plugins
 
 # A number, so that Kubernetes can check runAsNonRoot.
 USER 50000
