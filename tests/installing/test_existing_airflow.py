@@ -24,8 +24,16 @@ LOAD = """
 import json, os, sys
 from pathlib import Path
 from airflow import plugins_manager, settings
+from airflow._shared import module_loading
 from airflow.providers_manager import ProvidersManager
 from tryout.local.bundled import PLUGINS
+
+# The libraries are the tests' own, and among them the checkout is installed too.
+every = module_loading.entry_points_with_dist
+module_loading.entry_points_with_dist = lambda group: [
+    (point, dist) for point, dist in every(group)
+    if dist.name != "airflow-tryout" or Path(dist.locate_file("")).is_relative_to(sys.prefix)
+]
 
 def plugins():
     found = [plugin for plugin in plugins_manager.get_plugin_info() if plugin["name"] == "tryout"]
@@ -56,6 +64,7 @@ def installed():
     bag = DagBag()
     tasks = [task for dag in bag.dags.values() for task in dag.tasks]
     deferring = sorted({task.task_id for task in tasks if getattr(task, "deferrable", False)})
+    deferring = [name for name in deferring if not name.startswith("start_")]  # these wait for nothing
     return plugins() | {"dags": sorted(bag.dags), "dag_errors": bag.import_errors, "deferring": deferring}
 
 out = Path(sys.argv[1])
