@@ -1,14 +1,15 @@
 """Battles and votes."""
 
+import asyncio
+
 from fastapi import APIRouter, status
-from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from tryout.arena.battles import draw_replies
 from tryout.domain.conversation import ConversationBody
 from tryout.domain.reply_targets import Question
 from tryout.domain.votes import Ballot, Battle, Exchange, Label, Verdict
-from tryout.registry import votes
+from tryout.registry.votes import Choice, Opening
 from tryout.replies import asking
 from tryout.web.lookups import CallerDep, LookupsDep
 
@@ -35,15 +36,14 @@ async def battle(request: BattleRequest, caller: CallerDep, lookups: LookupsDep)
         await lookups.arena(), settings.min_family_friendly_score, ask, lookups.benched
     )
     exchange = Exchange.model_construct(prompt=question.conversation.as_messages(), left=left, right=right)
-    battle_id = await run_in_threadpool(
-        votes.open_battle, lookups.registry, caller, request.voter_id, (left_id, right_id), exchange
-    )
-    return Battle(battle_id=battle_id, left=left, right=right)
+    opening = Opening(caller, request.voter_id, (left_id, right_id), exchange)
+    await asyncio.wrap_future(lookups.vote_writer.submit(opening))
+    return Battle(battle_id=opening.battle_id, left=left, right=right)
 
 
 @router.post("/battles/{battle_id}/vote")
 def vote(battle_id: str, ballot: Ballot, caller: CallerDep, lookups: LookupsDep) -> Verdict:
     """Once, on a battle of your own. The answer names the two submissions."""
-    verdict = votes.vote(lookups.registry, battle_id, caller, ballot.winner)
+    verdict: Verdict = lookups.vote_writer.submit(Choice(battle_id, caller, ballot.winner)).result()
     lookups.note_vote()
     return verdict
