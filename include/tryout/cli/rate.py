@@ -9,6 +9,7 @@ import typer
 
 from tryout.cli.judging import describe_trust
 from tryout.cli.output import JsonFlag, progress, say_json, say_table
+from tryout.cli.votes import say_unrated
 from tryout.clients.vote_files import read_votes
 from tryout.domain.errors import RefusedError
 from tryout.domain.votes import Tallies, Winner
@@ -23,7 +24,9 @@ MOST_MODELS = 200_000
 
 
 def rate(
-    file: Annotated[Path, typer.Argument(help="A CSV with left,right,winner or model_a,model_b,winner.")],
+    file: Annotated[
+        Path, typer.Argument(help="CSV or JSON with left,right,winner or model_a,model_b,winner.")
+    ],
     as_json: JsonFlag = False,
     judge_votes: Annotated[
         Path | None,
@@ -85,11 +88,13 @@ def rate_file(file: Path, judge_votes: Path | None = None) -> list[dict[str, Any
 def _numbered(
     file: Path, numbers: dict[str, int], undecided: list[int] | None = None
 ) -> Iterator[tuple[int, int, Winner]]:
-    for vote in read_votes(file, undecided=undecided):
+    unrated: list[int] = []
+    for vote in read_votes(file, undecided=undecided, unrated=unrated):
         left, right = (numbers.setdefault(name, len(numbers)) for name in (vote.left, vote.right))
         if len(numbers) > MOST_MODELS:
             raise RefusedError(f"By line {vote.line}, {file} names more than {MOST_MODELS:,} models.")
         yield left, right, vote.winner
+    say_unrated(unrated)
 
 
 def _judges_votes(file: Path, peoples: Path, numbers: dict[str, int]) -> Counts:

@@ -18,7 +18,7 @@ _VOTES_A_REQUEST = 1000  # well under the limit of a body
 
 def import_votes(
     file: Annotated[
-        Path, typer.Argument(help="A CSV as for `tryout rate`, with an id column, and voter_id if known.")
+        Path, typer.Argument(help="A file as for `tryout rate`, with an id column, and voter_id if known.")
     ],
     import_id: Annotated[
         str | None, typer.Option(help="A name to void them by. By default the file's.")
@@ -26,10 +26,12 @@ def import_votes(
     as_json: JsonFlag = False,
 ) -> None:
     """Add votes from your own comparisons; for admins. Example: tryout import-votes votes.csv"""
-    rows = list(read_votes(file))  # a fault anywhere in the file stops it before any vote is sent
+    unrated: list[int] = []
+    rows = list(read_votes(file, unrated=unrated))  # a fault anywhere stops it before any vote is sent
+    say_unrated(unrated)
     if not all(row.cells.get(name, "").strip().isascii() for row in rows for name in ("id", "voter_id")):
         # Only ASCII is the same in every encoding, and an id that is misread counts its vote twice.
-        rows = list(read_votes(file, code_page=None))
+        rows = list(read_votes(file, code_page=None, unrated=[]))
     votes = [_imported(file, row) for row in rows]
     api, totals = connect(), {"added": 0, "repeated": 0}
     for start in range(0, len(votes), _VOTES_A_REQUEST):
@@ -58,6 +60,14 @@ def void_votes(
         say_json({"voided": voided})
     else:
         say(f"Voided {voided} votes.")
+
+
+def say_unrated(lines: list[int]) -> None:
+    if lines:
+        progress(
+            f"Passed over, with no vote or one model on both sides: {len(lines):,}, "
+            f"the first on line {lines[0]}."
+        )
 
 
 def _imported(file: Path, row: VoteRow) -> dict[str, Any]:
