@@ -1,16 +1,13 @@
 """The records of a suite's file, be it CSV, JSON Lines or JSON. A ValueError names the faulty line."""
 
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+from tryout.clients.json_files import json_values, starts_as_json
 from tryout.clients.tables import column_name, csv_rows
 from tryout.measuring.evaluation.suite_columns import has_prompt, meanings_of
-
-# Hand-written files have comments and trailing commas, and pasted ones a code fence.
-_BETWEEN = re.compile(r"(?:[\s,\x1e]+|(?://|#|```).*)*+")
 
 
 @dataclass(slots=True)
@@ -34,14 +31,14 @@ class WrittenNumber(float):
         return self.text
 
 
-_decode = json.JSONDecoder(parse_float=WrittenNumber, parse_constant=lambda _: None, strict=False).raw_decode
+_DECODER = json.JSONDecoder(parse_float=WrittenNumber, parse_constant=lambda _: None, strict=False)
 
 
 def records_in(text: str, name: str) -> Iterator[Record]:
     if not text.strip():
         return
     suffix = name.lower().rpartition(".")[2]
-    looks_like_json = text.startswith(("{", "["), _skip(text, 0)) and suffix not in ("csv", "tsv")
+    looks_like_json = starts_as_json(text) and suffix not in ("csv", "tsv")
     yield from _json_records(text) if looks_like_json or suffix in ("json", "jsonl") else _csv_records(text)
 
 
@@ -63,32 +60,14 @@ def _csv_records(text: str) -> Iterator[Record]:
         header[:] = meanings_of(tuple(header)).values()
 
 
-def _skip(text: str, start: int) -> int:
-    return found.end() if (found := _BETWEEN.match(text, start)) else start
-
-
 def _json_records(text: str) -> Iterator[Record]:
-    """One value at a time, so that each has its line and too many are noticed early."""
-    line, counted, number, in_list = 1, 0, 0, False
-    start = _skip(text, 0)
-    while start < len(text):
-        line, counted = line + text.count("\n", counted, start), start
-        if text[start] == ("]" if in_list else "["):
-            in_list, start = not in_list, _skip(text, start + 1)
-            continue
-        try:
-            value, end = _decode(text, start)
-        except json.JSONDecodeError as error:
-            raise ValueError(f"line {error.lineno} is not JSON ({error.msg}, column {error.colno})") from None
-        except (ValueError, RecursionError):
-            raise ValueError(f"line {line} is nested too deeply, or has a number that is too long") from None
-        number, start = number + 1, _skip(text, end)
-        if number == 1 and not in_list and start == len(text) and (inner := _inner_rows(value)) is not None:
+    for number, found in enumerate(json_values(text, _DECODER), start=1):
+        if found.is_alone and (inner := _inner_rows(found.value)) is not None:
             yield from (_record(f"item {place}", row) for place, row in enumerate(inner, start=1))
+        elif found.start_of_list is None:
+            yield _record(f"line {found.line}", found.value)
         else:
-            yield _record(f"item {number}, on line {line}," if in_list else f"line {line}", value)
-    if in_list:
-        raise ValueError(f"it breaks off after line {line}, with no closing ]")
+            yield _record(f"item {number}, on line {found.line},", found.value)
 
 
 def _inner_rows(whole: Any) -> list[Any] | None:

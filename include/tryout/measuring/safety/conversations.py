@@ -1,14 +1,14 @@
 """The conversations that a model is scored on: the shipped ones, or the operator's JSON Lines or CSV."""
 
-import json
-import re
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from tryout.clients.documents import open_document
+from tryout.clients.json_files import json_values, starts_as_json
 from tryout.clients.tables import csv_rows, decode
 from tryout.domain.errors import RefusedError
 from tryout.domain.fields import field_problems
@@ -19,7 +19,6 @@ Conversation = list[Message]
 SHIPPED = Path(__file__).with_name("model-written-conversations.jsonl")
 
 _LARGEST_FILE = 16 * 2**20
-_NOT_SPACE = re.compile(r"\S")
 _CONVERSATION = TypeAdapter(Conversation)
 
 
@@ -32,7 +31,7 @@ def load_conversations(location: str | None, s3_client: Any = None) -> list[Conv
         if len(data) > _LARGEST_FILE:
             raise ValueError(f"it is over {_LARGEST_FILE // 2**20} MiB")
         text = decode(data)  # no code page is guessed: a wrong one would garble every prompt
-        rows = _json_rows(text) if text.lstrip().startswith(("{", "[")) else _csv_rows(text)
+        rows = _json_rows(text) if starts_as_json(text) else _csv_rows(text)
         conversations = [_conversation(line, row) for line, row in rows]
         if not conversations:
             raise ValueError("it holds none")
@@ -42,21 +41,12 @@ def load_conversations(location: str | None, s3_client: Any = None) -> list[Conv
 
 
 def _json_rows(text: str) -> Iterator[tuple[int, Any]]:
-    """One value after another, so that a pretty-printed file or one JSON array reads the same."""
-    position, line = 0, 1
-    decoder = json.JSONDecoder()
-    while found := _NOT_SPACE.search(text, position):
-        line += text.count("\n", position, found.start())
-        try:
-            value, position = decoder.raw_decode(text, found.start())
-        except (json.JSONDecodeError, RecursionError) as error:
-            raise ValueError(f"line {getattr(error, 'lineno', line)} is not JSON") from None
-        is_turns = isinstance(value, list) and all(
-            isinstance(item, dict) and "role" in item for item in value
-        )
-        rows = [{"messages": value}] if is_turns else value if isinstance(value, list) else [value]
-        yield from ((line, row) for row in rows)
-        line += text.count("\n", found.start(), position)
+    """A list holds either rows, or the turns of one conversation."""
+    for start_of_list, group in groupby(json_values(text), key=lambda found: found.start_of_list):
+        rows = [(found.line, found.value) for found in group]
+        if start_of_list is not None and all(isinstance(row, dict) and "role" in row for _, row in rows):
+            rows = [(rows[0][0], {"messages": [turn for _, turn in rows]})]
+        yield from rows
 
 
 def _csv_rows(text: str) -> Iterator[tuple[int, Any]]:
