@@ -1,7 +1,7 @@
 """Write down all that programs can rely on: `python -m tests.released.surface [FOLDER]`.
 
 With no folder it records a release, here. The Python names are those that are recorded already, and those
-that `tryout.__all__` declares. It needs a process of its own, since importing Airflow takes over logging.
+that an `__all__` declares. It needs a process of its own, since importing Airflow takes over logging.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import runpy
 import sys
 import tempfile
 import tomllib
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import get_type_hints
@@ -37,6 +38,8 @@ def write(folder):
 
     released = read(HERE)
     declared = [python_names.with_members(f"tryout:{name}") for name in getattr(tryout, "__all__", ())]
+    for module in ("tryout.provider.hooks", "tryout.provider.operators"):  # they need Airflow
+        declared += [python_names.with_members(f"{module}:{name}") for name in import_module(module).__all__]
     names = python_names.describe(sorted(set(released["python"]).union(*declared)))
     (folder / "python.txt").write_text("".join(f"{name} {what}\n" for name, what in names.items()))
     documents = {

@@ -65,6 +65,20 @@ def test_the_sensor_deferred_and_the_pods_output_reached_the_task_log(stack, dep
     assert "[base]" in stack.task_log(run, "quantize")
 
 
+def test_each_task_links_to_its_page_and_the_s3_tasks_show_their_keys(stack, deployed):
+    run, bucket = stack.run_of(deployed), stack.state.bucket
+    tasks = stack.tasks(run)
+    links = {stack.get(f"{run}/taskInstances/{task}/links")["extra_links"]["Submission"] for task in tasks}
+    assert links == {f"/plugin/tryout/tryout/submissions/{deployed['submission_id']}"}
+    made, manifest, report = (
+        stack.get(f"{run}/taskInstances/{task}")["rendered_fields"]
+        for task in ("create_bucket", "confirm_manifest", "serve.store_report")
+    )
+    assert (made["bucket_name"], manifest["bucket_name"], report["s3_bucket"]) == (bucket,) * 3
+    assert manifest["bucket_key"] in stack.artifact_keys(deployed)
+    assert stack.keys(f"/reports/{deployed['submission_id']}/1/stress") == [report["s3_key"]]
+
+
 def test_logs_tell_its_story_with_the_pods_output_and_no_secret(stack, hub, deployed):
     lines = stack.tryout("logs", deployed["submission_id"], "--json").json
     assert [line["at"] for line in lines] == sorted(line["at"] for line in lines)
