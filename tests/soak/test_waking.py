@@ -29,7 +29,7 @@ def test_an_adapter_and_a_whole_model_take_turns_on_one_gpu(hub, publish, tmp_pa
         adapter = stack.finished(stack.submit("t/tuned", hosting="shared"))
         base = {"submission_id": adapter["base_id"]}
         whole = stack.finished(stack.submit(publish("t/whole")))
-        assert asleep() == [True, True, False]
+        assert (asleep(), stack.keys("/adapters/")) == ([True, True, False], [])
 
         assert stack.tryout("suite", "add", "own", str(suite)).returncode == 0
         evaluated = stack.tryout("eval", "own", adapter["submission_id"], "--json")
