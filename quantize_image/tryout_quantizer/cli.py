@@ -1,6 +1,7 @@
 """The `tryout-quantize` command. Exit codes: 0 done, 1 failed and worth a retry, 2 refused."""
 
 import argparse
+import ctypes
 import os
 import signal
 import sys
@@ -9,7 +10,7 @@ from types import FrameType
 from typing import Any, NoReturn
 
 from tryout_quantizer.errors import Refused, TransferFailed
-from tryout_quantizer.limits import GIB, Limits, spell_size
+from tryout_quantizer.limits import GIB, MIB, Limits, spell_size
 from tryout_quantizer.manifest import Manifest
 from tryout_quantizer.profiles import PROFILES
 
@@ -91,12 +92,22 @@ def _write_unmerged(options: dict[str, Any], limits: Limits) -> Manifest:
 def main() -> NoReturn:
     # Our own threads already fill the cores; a BLAS pool under each would only fight them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _reuse_freed_memory()
     signal.signal(signal.SIGTERM, _interrupt)
     code = run()
     sys.stdout.flush()
     sys.stderr.flush()
     # A normal exit would wait for downloads that are still retrying, and take a second to unload torch.
     os._exit(code)
+
+
+def _reuse_freed_memory() -> None:
+    """glibc would return each block's buffers to the system, and fault the next block's in page by page."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # from malloc.h
+        mallopt(trim_threshold, 32 * MIB)
+        mallopt(mmap_threshold, 16 * MIB)
+        mallopt(arena_max, 1)
 
 
 def _interrupt(number: int, frame: FrameType | None) -> NoReturn:

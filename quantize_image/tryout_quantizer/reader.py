@@ -1,15 +1,14 @@
 """Read the source's shards once from start to end, several ranges at a time, checking their digests."""
 
-import os
-import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from typing import IO
+from typing import TypeVar
 
 from tryout_quantizer.errors import TransferFailed
 from tryout_quantizer.limits import MIB
+from tryout_quantizer.spool import Spool
 from tryout_quantizer.stages import mapped_ahead
 from tryout_quantizer.stores.base import Bytes, StoredFile
 from tryout_quantizer.tensors import ITEM_BYTES, Shard, StoredTensor
@@ -18,6 +17,8 @@ BLOCK_ELEMENTS = 1 << 20
 LOCAL_READ_BYTES = 2 * MIB
 REQUEST_BYTES = 8 * MIB
 REQUESTS_IN_FLIGHT = 6
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -72,35 +73,62 @@ def in_runs(blocks: Iterable[Block]) -> Iterator[list[Block]]:
         yield run
 
 
+def _runs_of(shards: list[Shard], rows: int) -> Iterator[list[Block]]:
+    tensors = (tensor for shard in shards for tensor in shard.tensors)
+    return in_runs(block for tensor in tensors for block in blocks_of(tensor, BLOCK_ELEMENTS, rows))
+
+
 class ShardReader(ExitStack):
     """Files marked with `keep` are copied to scratch as they stream, and later reads come from there."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._scratch: dict[StoredFile, IO[bytes]] = {}
+        self._scratch: dict[StoredFile, Spool] = {}
+        self._streamed: set[StoredFile] = set()  # those that a stream has undertaken to copy
+        self._follows = False
+        self._error: BaseException | None = None
         self._complete: set[StoredFile] = set()
         self._checked_blocks: dict[Block, int] = {}
 
     def keep(self, shards: Iterable[Shard]) -> None:
         for shard in shards:
             if shard.file.remote and shard.file not in self._scratch:
-                # Nameless, so that not even a kill leaves it behind.
-                self._scratch[shard.file] = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+                self._scratch[shard.file] = self.enter_context(closing(Spool()))
+
+    def follow(self) -> None:
+        """A stream is about to copy the kept files. Other runs of blocks then wait for it to get there."""
+        self._follows = True
+
+    def abort(self, error: BaseException) -> None:
+        """Ends the passes that run beside the one that failed."""
+        self._error = self._error or error
+        for spool in self._scratch.values():
+            spool.abort(error)
 
     def read(self, file: StoredFile, start: int, size: int) -> Bytes:
         if file in self._complete:
-            return os.pread(self._scratch[file].fileno(), size, start)
+            return self._scratch[file].read(start, size)
         return file.read(start, size)
 
     def read_tensor(self, tensor: StoredTensor) -> Bytes:
         return self.read(tensor.file, tensor.start, tensor.size)
 
     def read_run(self, run: list[Block]) -> Batch:
+        return self._read_run(run, self._scratch.get(run[0].tensor.file) if self._follows else None)
+
+    def _read_run(self, run: list[Block], spool: Spool | None) -> Batch:
+        if self._error:
+            raise self._error
         start = run[0].start
-        data = memoryview(self.read(run[0].tensor.file, start, run[-1].start + run[-1].size - start))
+        size = run[-1].start + run[-1].size - start
+        data = memoryview(spool.read(start, size) if spool else self.read(run[0].tensor.file, start, size))
         batch: Batch = [(block, data[block.start - start :][: block.size]) for block in run]
         for block, part in batch:
-            if block in self._checked_blocks and zlib.crc32(part) != self._checked_blocks[block]:
+            if (
+                self._checked_blocks
+                and block in self._checked_blocks
+                and zlib.crc32(part) != self._checked_blocks[block]
+            ):
                 raise TransferFailed(
                     f"The second download of {block.tensor.name} differs from its first. Try again."
                 )
@@ -111,15 +139,47 @@ class ShardReader(ExitStack):
         self, shards: list[Shard], on_read: Callable[[int], None], rows: int = 1
     ) -> Iterator[Iterator[Batch]]:
         """Raises TransferFailed at the end of a shard that does not match its digest."""
-        runs = in_runs(
-            block
-            for shard in shards
-            for tensor in shard.tensors
-            for block in blocks_of(tensor, BLOCK_ELEMENTS, rows)
-        )
+        first_time = {shard.file for shard in shards} - self._streamed
+        self._streamed |= first_time & self._scratch.keys()
+
+        def read(run: list[Block]) -> Batch:
+            return self._read_run(run, None) if run[0].tensor.file in first_time else self.read_run(run)
+
         threads = REQUESTS_IN_FLIGHT if any(shard.file.remote for shard in shards) else 2
-        with mapped_ahead(self.read_run, runs, threads=threads, ahead=threads) as batches:
-            yield (batch for shard in shards for batch in self._checked(shard, batches, on_read))
+        with mapped_ahead(read, _runs_of(shards, rows), threads=threads, ahead=threads) as batches:
+            yield (
+                batch
+                for shard in shards
+                for batch in self._checked(shard, batches, on_read, shard.file in first_time)
+            )
+
+    @contextmanager
+    def mapped(
+        self,
+        work: Callable[[Batch], Result],
+        shards: list[Shard],
+        on_read: Callable[[int], None],
+        threads: int,
+        rows: int = 1,
+    ) -> Iterator[Iterator[Result]]:
+        """`work` on each batch of the stream, in order."""
+        if any(shard.file.remote for shard in shards):
+            with (
+                self.stream(shards, on_read, rows) as batches,
+                mapped_ahead(work, batches, threads=threads, ahead=threads + 2) as results,
+            ):
+                yield results
+            return
+
+        # With no digest to feed in order, the thread that works on a batch reads it, into its core's cache.
+        def read_and_work(run: list[Block]) -> Result:
+            on_read(sum(block.size for block in run))
+            return work(self.read_run(run))
+
+        with mapped_ahead(
+            read_and_work, _runs_of(shards, rows), threads=threads, ahead=threads + 2
+        ) as results:
+            yield results
 
     def check(self, shards: list[Shard], on_read: Callable[[int], None]) -> None:
         """Reads the shards only to check their digests. A later read must then give the same bytes."""
@@ -127,17 +187,16 @@ class ShardReader(ExitStack):
             self._checked_blocks |= {block: zlib.crc32(data) for batch in batches for block, data in batch}
 
     def _checked(
-        self, shard: Shard, batches: Iterator[Batch], on_read: Callable[[int], None]
+        self, shard: Shard, batches: Iterator[Batch], on_read: Callable[[int], None], fresh: bool
     ) -> Iterator[Batch]:
         file = shard.file
-        fresh = file not in self._complete
         checksum, scratch = (file.checksum(), self._scratch.get(file)) if fresh else (None, None)
 
         def record(data: Bytes) -> int:
             if checksum:
                 checksum.hasher.update(data)
             if scratch:
-                scratch.write(data)
+                scratch.append(data)
             on_read(len(data))
             return len(data)
 
@@ -153,5 +212,4 @@ class ShardReader(ExitStack):
                 "Try again; if it fails again, upload the file anew."
             )
         if scratch:
-            scratch.flush()
             self._complete.add(file)

@@ -5,9 +5,10 @@ Reading, checking digests, converting and writing each have threads of their own
 
 import struct
 from collections.abc import Callable
+from contextlib import nullcontext
 
 from tryout_quantizer.devices import allowed_cores
-from tryout_quantizer.global_scales import find_global_scales
+from tryout_quantizer.global_scales import finding_global_scales
 from tryout_quantizer.kernels import compiled
 from tryout_quantizer.kernels.floats import convert
 from tryout_quantizer.layout import shape_bytes
@@ -15,7 +16,6 @@ from tryout_quantizer.plan import Recipe
 from tryout_quantizer.profiles import Scheme
 from tryout_quantizer.reader import Batch, Block
 from tryout_quantizer.source import Source
-from tryout_quantizer.stages import mapped_ahead
 from tryout_quantizer.stores.base import Bytes
 
 Kernel = Callable[[Bytes, str, int, Scheme, str, float], tuple[Bytes, Bytes]]
@@ -27,13 +27,14 @@ GPU_STREAMS = 4
 def round_weights(recipe: Recipe, source: Source, write: Callable[[Bytes], None], device: str) -> None:
     scheme, dtype = recipe.layout.scheme, recipe.layout.dtype
     kernel, threads = _choose_kernel(device if scheme else "cpu")
-    global_scales = find_global_scales(recipe.model, source) if scheme and scheme.nvfp4 else {}
+    rows = scheme.scale_rows if scheme else 1
+    finding = finding_global_scales(recipe.model, source) if scheme and scheme.nvfp4 else nullcontext(None)
 
     def convert_block(block: Block, data: Bytes) -> Converted:
         tensor = block.tensor
         with source.merged(block, data) as merged:
             if scheme and dtype and source.weights[tensor].quantizable:
-                global_scale = global_scales.get(tensor, 1.0)
+                global_scale = global_scale_of(tensor) if global_scale_of else 1.0
                 return block, *kernel(merged, tensor.dtype, tensor.shape[1], scheme, dtype, global_scale)
             return block, convert(merged, tensor.dtype, dtype or tensor.dtype), None
 
@@ -41,10 +42,8 @@ def round_weights(recipe: Recipe, source: Source, write: Callable[[Bytes], None]
         return [convert_block(block, data) for block, data in batch if block.tensor in source.weights]
 
     with (
-        source.reader.stream(
-            recipe.model.shards, source.on_read, scheme.scale_rows if scheme else 1
-        ) as batches,
-        mapped_ahead(convert_batch, batches, threads=threads, ahead=threads + 2) as converted,
+        finding as global_scale_of,
+        source.reader.mapped(convert_batch, recipe.model.shards, source.on_read, threads, rows) as converted,
     ):
         waiting: list[Bytes] = []  # a matrix's scales follow its values, so only they stay in memory
         for block, values, scales in (result for batch in converted for result in batch):
@@ -52,8 +51,8 @@ def round_weights(recipe: Recipe, source: Source, write: Callable[[Bytes], None]
             if scheme and scales is not None:
                 waiting.append(scales)
                 if block.last:
-                    if scheme.nvfp4:
-                        waiting.append(struct.pack("<f", global_scales[block.tensor]))
+                    if global_scale_of:
+                        waiting.append(struct.pack("<f", global_scale_of(block.tensor)))
                     elif scheme.packed:
                         waiting.append(shape_bytes(block.tensor.shape))
                     write(b"".join(waiting))

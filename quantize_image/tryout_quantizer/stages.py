@@ -1,4 +1,4 @@
-"""The one concurrency primitive: a map that runs ahead of its consumer by a bounded amount."""
+"""Concurrency: a map that runs ahead of its consumer by a bounded amount, and a call in the background."""
 
 import queue
 import threading
@@ -46,6 +46,20 @@ def mapped_ahead(
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         room.release()
+
+
+def in_background(work: Callable[[], Result]) -> Future[Result]:
+    """On a thread that nothing waits for at exit."""
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
 
 
 def map_at_once(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -1,4 +1,4 @@
-"""Compile `compiled.c`. Installing does that; in a bare checkout, run this file. It imports nothing of ours."""
+"""Compile `compiled.c`. Installing does that; in a bare checkout, run this file, which stands alone."""
 
 import hashlib
 import os
