@@ -7,15 +7,18 @@ from tryout_quantizer.artifact import ArtifactWriter
 from tryout_quantizer.devices import choose_device, prepare_torch
 from tryout_quantizer.errors import Refused, TransferFailed
 from tryout_quantizer.fusion import objection_to_edges
+from tryout_quantizer.kernels import compiled
 from tryout_quantizer.limits import GIB, Limits, spell_size
 from tryout_quantizer.manifest import Fidelity, Manifest
+from tryout_quantizer.overlap import EarlyVerifier
 from tryout_quantizer.plan import Plan, Recipe, prepare
 from tryout_quantizer.profiles import PROFILES
 from tryout_quantizer.progress import Progress
 from tryout_quantizer.reader import ShardReader
 from tryout_quantizer.rounding import round_weights
-from tryout_quantizer.scratch import shards_to_keep
+from tryout_quantizer.scratch import has_room_for_output, shards_to_keep
 from tryout_quantizer.source import Source
+from tryout_quantizer.stores.folder import FolderDestination
 from tryout_quantizer.stores.locate import Access, open_destination, same_place
 
 SCRATCH_BYTES = 200 * GIB  # so much of a source is downloaded once, if the disk has room
@@ -55,8 +58,7 @@ def run_job(job: Job, progress: Progress | None = None) -> Manifest:
     try:
         with ShardReader() as reader:
             source = Source(recipe.model, reader, progress.advance)
-            _quantize(job, recipe, source, writer, device, progress)
-            fidelity = _verify(recipe, source, writer, device, progress) if job.verify else None
+            fidelity = _build(job, recipe, source, writer, device, progress)
     except Refused:
         with suppress(Refused, TransferFailed):  # nobody will try again and clear up
             writer.discard()
@@ -85,29 +87,43 @@ def _plan(job: Job) -> Recipe:
     return recipe
 
 
-def _quantize(
+def _build(
     job: Job, recipe: Recipe, source: Source, writer: ArtifactWriter, device: str, progress: Progress
-) -> None:
-    model, scheme, size = recipe.model, recipe.layout.scheme, recipe.plan.source_bytes
-    calibrated = PROFILES[job.profile].calibrated
+) -> Fidelity | None:
+    model, scheme, calibrated = recipe.model, recipe.layout.scheme, PROFILES[job.profile].calibrated
+    room, kept = (SCRATCH_BYTES, writer.destination, recipe.layout.size), []
     if scheme and (job.verify or calibrated or scheme.nvfp4):
-        kept = shards_to_keep(
-            model.shards, SCRATCH_BYTES, writer.destination, recipe.layout.size, progress.say
-        )
-        source.reader.keep(kept)
-    adapter = model.shards[-1:] if model.updates else []
-    source.reader.keep(adapter)
+        kept = shards_to_keep(model.shards, *room, progress.say)
+    adapter = [shard for shard in model.shards[-1:] if model.updates and shard.file.remote]
+    source.reader.keep(kept + adapter)
     # A digest covers a file from start to end, so what is then read out of order is checked beforehand.
     if early := [shard for shard in (model.shards if calibrated else adapter) if shard.file.remote]:
         with progress.phase("check", sum(shard.file.size for shard in early)):
             source.reader.check(early, progress.advance)
 
-    with progress.phase("quantize", size), writer.shards as shards:
-        if calibrated and model.decoder and scheme:
+    # From disk to disk, or while tuning, the cores have no idle time to give.
+    uploads = not isinstance(writer.destination, FolderDestination)
+    transfers = uploads or any(shard.file.remote for shard in model.shards)
+    if scheme and job.verify and transfers and not calibrated:
+        with EarlyVerifier(model, scheme, source.reader, writer, device) as verifier:
+            verifier.start(has_room_for_output(list({*kept, *adapter}), *room))
+            _quantize(job, recipe, source, writer, device, progress)
+            with progress.phase("verify", _bytes_to_verify(recipe)):
+                return verifier.finish(progress.advance)
+    _quantize(job, recipe, source, writer, device, progress)
+    return _verify(recipe, source, writer, device, progress) if job.verify else None
+
+
+def _quantize(
+    job: Job, recipe: Recipe, source: Source, writer: ArtifactWriter, device: str, progress: Progress
+) -> None:
+    scheme = recipe.layout.scheme
+    with progress.phase("quantize", recipe.plan.source_bytes), writer.shards as shards:
+        if PROFILES[job.profile].calibrated and scheme:
             prepare_torch()
             from tryout_quantizer.tuning.calibration import tune
 
-            tune(recipe, model.decoder, scheme, source, shards.write, device)
+            tune(recipe, recipe.model.decoder, scheme, source, shards.write, device)
         else:
             round_weights(recipe, source, shards.write, device)
         writer.write_small_files()
@@ -116,21 +132,32 @@ def _quantize(
 def _verify(
     recipe: Recipe, source: Source, writer: ArtifactWriter, device: str, progress: Progress
 ) -> Fidelity | None:
-    model, decoder, scheme = recipe.model, recipe.model.decoder, recipe.layout.scheme
-    has_base = model.merged_from is not None and recipe.plan.kind == "chat"
-    if decoder is None or not (scheme or has_base):
+    model, scheme = recipe.model, recipe.layout.scheme
+    if not (scheme or _has_base(recipe)):
         return None  # there is nothing to compare it with
-    passes = bool(scheme) + has_base
-    with progress.phase("verify", passes * recipe.plan.source_bytes + recipe.plan.output_bytes):
+    with progress.phase("verify", _bytes_to_verify(recipe)):
         prepare_torch()
         from tryout_quantizer.fidelity import measure_fidelity, measure_merge
 
         if scheme is None:
             return measure_merge(model, source, writer.stored_tensors(), device)
-        return measure_fidelity(model, decoder, scheme, source, writer.stored_tensors(), device)
+        return measure_fidelity(model, model.decoder, scheme, source, writer.stored_tensors(), device)
+
+
+def _has_base(recipe: Recipe) -> bool:
+    model = recipe.model
+    is_plain = "quantization_config" not in model.config
+    return model.merged_from is not None and recipe.plan.kind == "chat" and is_plain
+
+
+def _bytes_to_verify(recipe: Recipe) -> int:
+    passes = bool(recipe.layout.scheme) + _has_base(recipe)
+    return passes * recipe.plan.source_bytes + recipe.plan.output_bytes
 
 
 def _describe(plan: Plan, device: str) -> str:
+    if device == "cpu" and plan.quantized_share and not compiled.library():
+        device += " (in numpy, since Tryout was installed with no C compiler)"
     groups = f" in groups of {plan.group_size}" if plan.group_size else ""
     return (
         f"{plan.architecture}, {plan.parameters:,} parameters, {plan.profile}{groups} on {device}: "

@@ -25,12 +25,7 @@ def shards_to_keep(
     if not (remote := [shard for shard in shards if shard.file.remote]):
         return []
     folder = Path(tempfile.gettempdir())
-    free = shutil.disk_usage(folder).free - SPARE_BYTES
-    if isinstance(destination, FolderDestination) and _device(destination.folder) == _device(folder):
-        free -= output_bytes
-    if _is_in_memory(folder):
-        free = min(free, IN_MEMORY_BYTES)
-    limit = _chosen_limit(limit)
+    free, limit = _free_bytes(destination, output_bytes), _chosen_limit(limit)
     kept, room, missing = [], min(free, limit), 0
     for shard in reversed(remote):
         if shard.file.size <= room:
@@ -45,6 +40,20 @@ def shards_to_keep(
             f"{spell_size(missing)} of the source is downloaded more than once. To avoid that, {remedy}."
         )
     return kept
+
+
+def has_room_for_output(kept: list[Shard], limit: int, destination: Destination, output_bytes: int) -> bool:
+    """For a copy of it, beside the shards that are kept."""
+    needed = output_bytes + sum(shard.file.size for shard in kept)
+    return needed <= min(_free_bytes(destination, output_bytes), _chosen_limit(limit))
+
+
+def _free_bytes(destination: Destination, output_bytes: int) -> int:
+    folder = Path(tempfile.gettempdir())
+    free = shutil.disk_usage(folder).free - SPARE_BYTES
+    if isinstance(destination, FolderDestination) and _device(destination.folder) == _device(folder):
+        free -= output_bytes
+    return min(free, IN_MEMORY_BYTES) if _is_in_memory(folder) else free
 
 
 def _chosen_limit(default: int) -> int:

@@ -1,4 +1,7 @@
-"""Hub to S3 through throttled loopback servers, against each of the three legs alone."""
+"""Hub to S3 through throttled loopback servers, against each leg alone.
+
+With --verify, as the pipeline's pod runs it, the quantizing leg includes measuring fidelity.
+"""
 
 import shutil
 import socket
@@ -66,16 +69,13 @@ def download(url):
 def one_round(source, hub, s3, env, options):
     """The transfers alone are timed without starting a process, the others with it."""
     local, client = options.work / "output-tryout", s3_client(env)
+    arguments = [options.profile, options.device, *["--verify"] * options.verify]
     seconds = {
         "download": timed(download, f"{hub.url}/{REPO}/resolve/main/model.safetensors"),
-        "quantize": harness.measure(
-            harness.tryout_command(source, local, "w8a16", options.device), local
-        ).seconds,
+        "quantize": harness.measure(harness.tryout_command(source, local, *arguments), local).seconds,
         "upload": timed(client.upload_file, str(local / "model.safetensors"), s3.bucket, "alone"),
     }
-    whole = harness.measure(
-        harness.tryout_command(REPO, f"s3://{s3.bucket}/out", "w8a16", options.device), env=env
-    )
+    whole = harness.measure(harness.tryout_command(REPO, f"s3://{s3.bucket}/out", *arguments), env=env)
     for entry in s3.client.list_objects_v2(Bucket=s3.bucket)["Contents"]:
         s3.client.delete_object(Bucket=s3.bucket, Key=entry["Key"])
     shutil.rmtree(local)
@@ -88,6 +88,8 @@ def main():
         "--model", default="7b-widths", help="7b-widths, a folder or a hub id; one file of weights"
     )
     parser.add_argument("--rates", nargs="+", default=["100/100", "200/60", "100/62"], help="down/up in MB/s")
+    parser.add_argument("--profile", default="w8a16")
+    parser.add_argument("--verify", action="store_true")
     options = parser.parse_args()
     source, uplink = harness.find_model(options.model, options.work), Throttle()
     with (
@@ -102,7 +104,7 @@ def main():
         )  # its first write takes seconds
         env = {**s3.env, "AWS_ENDPOINT_URL": s3_url, "HF_ENDPOINT": hub.url, "HF_TOKEN": hub.token}
         print(
-            f"{harness.describe_machine()}; {source.name}, w8a16; medians of {options.runs} interleaved runs"
+            f"{harness.describe_machine()}; {source.name}, {options.profile}; medians of {options.runs} runs"
         )
         print("| down/up, MB/s | download | quantize | upload | hub to S3 | against the slowest leg |")
         for rates in options.rates:
