@@ -62,7 +62,7 @@ def test_a_comma_in_a_single_column_is_text(read):
         (JSON_LINES + '{"text": "x"}', "line 3 has no prompt"),
         ('{"prompt": 7}', "line 1, message 0.content"),
         ('{"messages": [{"role": "assistant", "content": "x"}]}', "does not end with a user's"),
-        ("[" * 100_000, "is not JSON"),
+        ("[" * 100_000, "line 1 is nested too deeply"),
         (bytes(17 * 2**20), "over 16 MiB"),
     ],
     ids=lambda value: str(value)[:20],
