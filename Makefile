@@ -12,7 +12,7 @@ DOCKER ?= docker
 
 setup: .venv/installed
 
-.venv/installed: requirements.txt pyproject.toml
+.venv/installed: requirements.txt pyproject.toml quantize_image/tryout_quantizer/kernels/compiled.c
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tryout needs Python 3.11. Name it with: make PYTHON=/path/to/python3.11")'
 	@echo "Installing into .venv/, which takes a few minutes the first time"
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -1,6 +1,14 @@
 # The quantizer's image. `make images` builds it from the repository's root.
 # torch's Linux wheels carry their CUDA libraries, so the node needs only NVIDIA's driver.
-FROM python:3.11.14-slim-bookworm AS installed
+FROM python:3.11.14-slim-bookworm AS base
+
+# Only the quantizer's kernel is taken from here, so the image has no compiler.
+FROM base AS compiler
+RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev
+COPY quantize_image/tryout_quantizer/kernels/ /kernels/
+RUN python /kernels/build.py
+
+FROM base AS installed
 
 ENV PIP_NO_CACHE_DIR=1 \
     PYTHONUNBUFFERED=1 \
@@ -14,6 +22,7 @@ COPY requirements.txt ./
 RUN pip install --constraint requirements.txt torch
 
 COPY . .
+COPY --from=compiler /kernels/*.so quantize_image/tryout_quantizer/kernels/
 RUN pip install --constraint requirements.txt ".[quantizer]" \
     && useradd --uid 10001 --create-home tryout
 

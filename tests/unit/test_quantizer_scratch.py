@@ -3,9 +3,11 @@
 import pytest
 
 from tests import rendered
+from tryout.domain.sizing import Footprint
 from tryout.settings import Settings
 
 GIB = 1 << 30
+HALF = {"footprint": Footprint(weight_bytes=15 * GIB, cache_bytes_per_token=1, kv_heads=1, divides_by=1)}
 
 
 def pod_for(settings, profile="w8a16", **facts):
@@ -18,6 +20,9 @@ def pod_for(settings, profile="w8a16", **facts):
     ("settings", "changes", "gib"),
     [
         ({}, {}, 30),
+        ({}, HALF, 45),
+        ({}, HALF | {"profile": "w4a16-tuned"}, 30),
+        ({"verify": False}, HALF | {"profile": "nvfp4a16"}, 30),
         ({"verify": False}, {"profile": "w4a16-tuned"}, 30),
         ({"quantizer_scratch_bytes": 10 * GIB}, {}, 10),
         ({"verify": False}, {"base_commit": "b" * 40}, 8),

@@ -164,7 +164,13 @@ def _scratch_bytes(record: Record, settings: Settings) -> int | None:
     is_adapter = facts.base_commit or record.base_model
     adapter = min(source, Limits.max_adapter_bytes) if is_adapter else 0  # which is always kept
     if profile.scheme and (settings.verify or profile.calibrated or profile.scheme.nvfp4):
-        return max(min(source, settings.quantizer_scratch_bytes), adapter)
+        # Fidelity is measured on a copy of the artifact while that is uploaded.
+        copy = (
+            facts.footprint.weight_bytes
+            if facts.footprint and settings.verify and not profile.calibrated
+            else 0
+        )
+        return max(min(source + copy, settings.quantizer_scratch_bytes), adapter)
     return adapter or None
 
 
