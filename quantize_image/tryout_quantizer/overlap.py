@@ -80,7 +80,8 @@ class EarlyVerifier(ExitStack):
         return self._fidelity.result()
 
     def _copy_artifact(self) -> None:
-        writer, tensors, pool = self._writer, {}, ThreadPoolExecutor(1)
+        writer, pool = self._writer, ThreadPoolExecutor(1)
+        tensors: dict[str, StoredTensor] = {}
         self.callback(pool.shutdown, wait=False, cancel_futures=True)
         for shard in writer.layout.shards:
             writer.shards.copies[shard.name] = spool = self.enter_context(closing(Spool()))

@@ -1,6 +1,7 @@
 """What the quantizer's benchmarks share: checkpoints, the peer's environment, and measured processes."""
 
 import argparse
+import compileall
 import json
 import os
 import platform
@@ -21,6 +22,7 @@ ROOT = Path(__file__).parents[2]
 sys.path.insert(0, str(ROOT / "quantize_image"))  # a bare GPU box has the checkout but no installed package
 
 from tryout_quantizer.devices import allowed_cores  # noqa: E402
+from tryout_quantizer.kernels.build import build, library_path  # noqa: E402
 from tryout_quantizer.tensors import Tensor, encode_header  # noqa: E402
 
 PEER = "llmcompressor==0.15.0"
@@ -74,6 +76,13 @@ def make_parser(description):
 def add_peer_options(parser):
     parser.add_argument("--peer", type=Path, help="reuse this environment, which has llmcompressor")
     parser.add_argument("--no-peer", action="store_true", help="measure only Tryout")
+
+
+def prepare_checkout():
+    """What installing does: the bytecode, and the C kernel if there is a compiler."""
+    compileall.compile_dir(ROOT / "quantize_image", quiet=1)
+    if not library_path().exists():
+        build()
 
 
 def describe_machine():

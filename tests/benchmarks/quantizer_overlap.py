@@ -91,6 +91,7 @@ def main():
     parser.add_argument("--profile", default="w8a16")
     parser.add_argument("--verify", action="store_true")
     options = parser.parse_args()
+    harness.prepare_checkout()
     source, uplink = harness.find_model(options.model, options.work), Throttle()
     with (
         tempfile.TemporaryDirectory(dir=options.work) as folder,

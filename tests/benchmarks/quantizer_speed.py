@@ -1,6 +1,8 @@
-"""Time, peak memory and bits of the data-free profiles against llm-compressor's two entry points."""
+"""Time, peak memory and bits of the data-free profiles against the floor and llm-compressor."""
 
 import shutil
+import sys
+from pathlib import Path
 
 import torch
 from safetensors import safe_open
@@ -9,7 +11,8 @@ from tests.benchmarks import quantizer_harness as harness
 from tryout_quantizer.plan import plan_quantization
 
 MODELS = ["7b-widths", "HuggingFaceTB/SmolLM2-360M-Instruct"]
-PROFILES = ["w8a16", "fp8", "w8a8", "w4a16"]
+PROFILES = ["w8a16", "fp8", "w8a8", "w4a16", "fp8-block", "nvfp4a16"]
+FLOOR = Path(__file__).with_name("quantizer_floor.py")
 
 
 def open_tensors(folder):
@@ -29,13 +32,21 @@ def compare_bits(ours, theirs):
 
 
 def race(source, profile, peer, options):
-    group_size = plan_quantization(str(source), profile).group_size
-    outputs = {name: options.work / f"output-{name}" for name in ("tryout", "oneshot", "model_free")}
+    plan = plan_quantization(str(source), profile)
+    outputs = {name: options.work / f"output-{name}" for name in ("tryout", "floor", "oneshot", "model_free")}
     commands = {"tryout": harness.tryout_command(source, outputs["tryout"], profile, options.device)}
+    commands["floor"] = [sys.executable, FLOOR, source, outputs["floor"], plan.output_bytes]
     for entry in ("oneshot", "model_free") if peer else ():
-        commands[entry] = [*peer, entry, source, outputs[entry], profile, group_size]
-    ours, *theirs = harness.interleaved(commands, outputs, options.runs).values()
-    cells = [source.name, profile, ours, *theirs]
+        commands[entry] = [*peer, entry, source, outputs[entry], profile, plan.group_size]
+    ours, floor, *theirs = harness.interleaved(commands, outputs, options.runs).values()
+    cells = [
+        source.name,
+        profile,
+        ours,
+        f"{floor.seconds:.2f} s",
+        f"{ours.seconds / floor.seconds:.2f}",
+        *theirs,
+    ]
     if peer:
         cells.append(f"{ours.seconds / min(cost.seconds for cost in theirs):.2f}")
         cells.append(f"{ours.mebibytes / min(cost.mebibytes for cost in theirs):.3f}")
@@ -51,10 +62,11 @@ def main():
     parser.add_argument("--models", nargs="+", default=MODELS, help="7b-widths, 12b, folders or hub ids")
     parser.add_argument("--profiles", nargs="+", default=PROFILES, choices=PROFILES)
     options = parser.parse_args()
+    harness.prepare_checkout()
     peer = None if options.no_peer else harness.peer_command(options)
     print(f"{harness.describe_machine()}; medians of {options.runs} interleaved runs")
     against = " oneshot | model_free_ptq | time ratio | memory ratio | equal to oneshot | to model_free_ptq |"
-    print(f"| model | profile | Tryout |{against if peer else ''}")
+    print(f"| model | profile | Tryout | floor | against it |{against if peer else ''}")
     for model in options.models:
         for profile in options.profiles:
             race(harness.find_model(model, options.work), profile, peer, options)
