@@ -103,6 +103,19 @@ def test_a_permanent_error_is_raised_in_a_worker_where_the_retry_policy_holds(en
         GpuSensor(task_id="wait").fail_at_once({}, event.payload)
 
 
+def test_dag_test_resumes_an_ended_task_which_then_ends_the_same_way(ending):
+    from airflow.sdk.exceptions import AirflowSkipException
+
+    from tryout.orchestration.queueing import GpuSensor
+
+    resume = GpuSensor(task_id="wait").fail_at_once
+    assert resume({}, ending(True).payload) is None
+    with pytest.raises(AirflowSkipException):
+        resume({}, ending(AirflowSkipException()).payload)
+    with pytest.raises(TransientError):
+        resume({}, ending(BLIP, BLIP, BLIP).payload)
+
+
 def test_a_restarted_triggerer_neither_starts_a_service_over_again_nor_counts_anew(caller, monkeypatch):
     from tryout.orchestration import readiness
     from tryout.orchestration.runs import on_behalf_of

@@ -203,6 +203,8 @@ def test_the_wait_outlasts_an_outage_and_a_token_and_ends_the_task_itself(tryout
     event = event_of(trigger)
     assert (event.task_instance_state, event.xcoms["return_value"]) == ("success", "t-m_v1")
     assert event.xcoms["scores"]["support"]["verdict"] == "unclear"
+    as_in_dag_test = submitting().resume_execution("fail_at_once", {"event": event.payload}, context())
+    assert as_in_dag_test == "t-m_v1"
 
 
 def test_a_worse_model_fails_the_task_with_no_retry_or_skips_it(tryout, registry, monkeypatch):

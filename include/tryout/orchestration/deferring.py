@@ -12,8 +12,7 @@ from airflow.providers.standard.decorators.sensor import DecoratedSensorOperator
 from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
 from airflow.sdk.bases.decorator import task_decorator_factory
 
-from tryout.domain.errors import PermanentError
-from tryout.orchestration.ending import BaseEndingTrigger, defer_to
+from tryout.orchestration.ending import BaseEndingTrigger, defer_to, end_in_worker
 from tryout.orchestration.runs import Caller, current_caller, on_behalf_of
 from tryout.settings import load_settings
 
@@ -56,8 +55,8 @@ class DeferringSensor(BaseSensorOperator):
         """`timeout` is a backstop, which holds whatever the sensor was given."""
         defer_to(self, trigger(current_caller().model_dump_json(), **arguments), timeout, self._given_timeout)
 
-    def fail_at_once(self, context: Context, event: dict[str, str]) -> NoReturn:
-        raise PermanentError(event["error"])
+    def fail_at_once(self, context: Context, event: dict[str, str] | str) -> None:
+        end_in_worker(event)
 
 
 class PokingTrigger(EndingTrigger):

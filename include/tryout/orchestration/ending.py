@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from typing import Any, NoReturn
 
-from airflow.sdk import BaseOperator, PokeReturnValue
+from airflow.sdk import BaseOperator, PokeReturnValue, TaskInstanceState
 from airflow.sdk.exceptions import AirflowSkipException
 from airflow.triggers.base import (
     BaseTrigger,
@@ -109,3 +109,13 @@ def defer_to(task: BaseOperator, trigger: BaseEndingTrigger, *timeouts: timedelt
     # Airflow itself does not enforce `execution_timeout` on a deferred task.
     given = [timeout for timeout in (*timeouts, task.execution_timeout) if timeout is not None]
     task.defer(trigger=trigger, method_name="fail_at_once", timeout=min(given, default=None))
+
+
+def end_in_worker(event: dict[str, str] | str) -> None:
+    """`dag.test()` resumes a task even if its trigger has ended it. The event is then the task's state."""
+    if isinstance(event, dict):
+        raise PermanentError(event["error"])
+    if event == TaskInstanceState.SKIPPED:
+        raise AirflowSkipException
+    if event != TaskInstanceState.SUCCESS:
+        raise TransientError("Its trigger failed, and has logged why.")

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from functools import partial
 from http import HTTPStatus
-from typing import Any, NoReturn
+from typing import Any
 
 from airflow.providers.cncf.kubernetes.callbacks import KubernetesPodOperatorCallback
 from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
@@ -12,13 +12,13 @@ from airflow.sdk.exceptions import AirflowException, AirflowSkipException
 from kubernetes.client import ApiException
 
 from tryout.clients.kubernetes_api import renew_credentials_on_401
-from tryout.domain.errors import PermanentError, TransientError
+from tryout.domain.errors import TransientError
 from tryout.domain.lifecycle import Stage
 from tryout.domain.patches import Resource
 from tryout.measuring.profile import run as profile
 from tryout.measuring.profile.run import sweep_pod
 from tryout.orchestration.connections import kubernetes_client
-from tryout.orchestration.ending import defer_to
+from tryout.orchestration.ending import defer_to, end_in_worker
 from tryout.orchestration.pod_reports import QUANTIZER, SWEEP, Program, explain_pod_failure, keep_line
 from tryout.orchestration.pod_trigger import PodTrigger
 from tryout.orchestration.runs import current_caller, measurement_step, stage
@@ -86,8 +86,8 @@ class TryoutPodOperator(KubernetesPodOperator):
         )
         defer_to(self, trigger)
 
-    def fail_at_once(self, context: Context, event: dict[str, str]) -> NoReturn:
-        raise PermanentError(event["error"])
+    def fail_at_once(self, context: Context, event: dict[str, str] | str) -> None:
+        end_in_worker(event)
 
 
 class QuantizerPodOperator(TryoutPodOperator):

@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar
 
 from airflow.sdk import BaseOperator, BaseOperatorLink, Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
@@ -97,8 +97,12 @@ class TryoutSubmitOperator(_TryoutOperator):
         context["ti"].xcom_push("scores", trigger.xcoms(result.xcom_value)["scores"])
         return submission_id
 
-    def fail_at_once(self, context: Context, event: dict[str, str]) -> NoReturn:
-        raise AirflowFailException(event["error"])
+    def fail_at_once(self, context: Context, event: dict[str, str] | str) -> str:
+        if isinstance(event, dict):
+            raise AirflowFailException(event["error"])
+        # `dag.test()` resumes even a task that its trigger has ended, and drops the trigger's XComs.
+        self.deferrable = False
+        return self.execute(context)
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
         """This worker has not seen the submission, and Airflow would blank the link as the task ends."""
