@@ -45,6 +45,11 @@ def test_the_build_is_given_only_what_the_wheel_is_made_from(new_container):
     }
 
 
+def test_the_quantizer_has_its_compiled_kernel(new_container):
+    ask = "from tryout_quantizer.kernels.compiled import library; print(library() is not None)"
+    assert new_container("tryout-quantizer").output("python", "-c", ask) == "True"
+
+
 def test_the_quantizers_torch_asks_for_no_compiler(new_container):
     ask = "from torch._native.common_utils import check_native_jit_disabled as is_off; print(is_off())"
     assert new_container("tryout-quantizer").output("python", "-c", ask) == "True"
