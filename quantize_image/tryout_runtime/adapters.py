@@ -60,7 +60,7 @@ class Adapters:
         if self.limits is None:
             raise RequestError("LoRA is not enabled. Start the server with --enable-lora.", status=500)
         if not self.shapes:
-            raise RequestError("This server adapts only dense Llama-like chat models.", status=500)
+            raise RequestError("This server adapts only the Linear layers of dense chat models.", status=500)
         if not os.path.isfile(Path(path) / ADAPTER_CONFIG):  # noqa: PTH113 - it raises for no path
             raise RequestError(f"No adapter was found for '{name}' at {path}.", status=missing_status)
         try:

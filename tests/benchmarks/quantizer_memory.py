@@ -1,10 +1,26 @@
 """Whether memory grows with the number of layers, and what --verify adds. Needs 30 GB of disk."""
 
+import json
 import shutil
 
 from tests.benchmarks import quantizer_harness as harness
 
 MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"]
+
+
+def as_granite(source, work):
+    """A Llama under the name of a class that computes the same, and is run through its own modules."""
+    folder = work / f"{source.name}-as-granite"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for path in source.iterdir():
+        if path.is_file() and path.name != "config.json":
+            (folder / path.name).hardlink_to(path.resolve())
+    config = json.loads((source / "config.json").read_text())
+    config["attention_multiplier"] = (config["hidden_size"] // config["num_attention_heads"]) ** -0.5
+    config |= {"architectures": ["GraniteForCausalLM"], "model_type": "granite"}
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
 
 
 def main():
@@ -14,9 +30,12 @@ def main():
         "--layers", nargs="*", type=int, default=[4, 40], help="of checkpoints with 7B widths"
     )
     parser.add_argument("--profile", default="w8a16")
+    parser.add_argument("--modules", action="store_true", help="verify through transformers' modules")
     options = parser.parse_args()
     sources = [harness.find_model(model, options.work) for model in options.models]
     sources += [harness.wide_checkpoint(options.work, layers) for layers in options.layers]
+    if options.modules:
+        sources = [as_granite(source, options.work) for source in sources]
     output = options.work / "output-tryout"
     print(f"{harness.describe_machine()}; {options.profile}; medians of {options.runs} interleaved runs")
     print("| model | without --verify | with --verify |")
