@@ -76,7 +76,9 @@ def start_from(ratings: Floats, votes: Votes) -> Floats | None:
     if not (known := ~np.isnan(ratings) & (votes.battles > 0)).any():
         return None
     strengths = np.where(known, ratings - ratings[known].mean(), 0) / ELO
-    met, their_sum = (votes.graph.sums(of[votes.right], of[votes.left]) for of in (known * 1.0, strengths))
+    met, their_sum = (
+        votes.graph.sums(of[votes.right], of[votes.left]) for of in (known.astype(float), strengths)
+    )
     return np.where(known, strengths, their_sum / np.maximum(met, 1))
 
 

@@ -11,7 +11,6 @@ from fastapi.concurrency import run_in_threadpool
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
 from tryout.domain.errors import ForbiddenError
 from tryout.domain.lifecycle import Status
@@ -71,7 +70,9 @@ class _RegistryCollector(Collector):
             "tryout_stage_seconds", "How long finished stages took.", labels=["stage"]
         )
         for stage, times in read_stage_times(self._registry).items():
-            buckets = [(floatToGoString(bound), count) for bound, count in times.within.items()]
+            buckets = [
+                (f"{bound:.1f}".replace("inf", "+Inf"), count) for bound, count in times.within.items()
+            ]
             stages.add_metric([stage], buckets, times.seconds)
         yield stages
         yield from usage_metrics(self._registry)
