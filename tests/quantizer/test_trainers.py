@@ -128,6 +128,16 @@ def test_a_checkpoint_that_was_not_gathered(file, cause, model):
         plan(model)
 
 
+def test_a_qlora_merge_that_kept_its_bases_config(model, tmp_path, out):
+    expected = quantize(model, tmp_path / "plain").files
+    update_json(model / "config.json", quantization_config={"quant_method": "bitsandbytes"})
+    assert quantize(model, out).files == expected
+    with editing_weights(model) as weights:
+        weights["model.layers.0.mlp.up_proj.weight.absmax"] = torch.ones(4)
+    with pytest.raises(Refused, match="already quantized"):
+        plan(model)
+
+
 def test_lora_layers_inside_a_checkpoint(model):
     with editing_weights(model) as weights:
         weights["model.layers.0.self_attn.q_proj.lora_A.default.weight"] = torch.ones(4, 128)

@@ -1,8 +1,10 @@
 """Votes in a CSV or JSON file, as a team keeps them or as a public arena publishes them."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from tryout.clients.tables import decode
@@ -25,7 +27,8 @@ _RARER_WINNERS: dict[str, Winner] = {
     **dict.fromkeys(("bothbad_vote", "tie (both bad)", "tie_bothbad", "bothbad", "bad"), "tie"),
 }
 _NO_VERDICT = ("", "error", "invalid", "unknown", "none", "null", "nan", "n/a")
-_MARKED, _UNMARKED = ("1", "1.0", "true"), ("0", "0.0", "false", "")
+_MARKED = re.compile(r"true|\+?1([.,]0*)?(e\+?0+)?")
+_UNMARKED = re.compile(r"|false|0([.,]0*)?(e\+?0+)?")
 
 
 @dataclass(slots=True)
@@ -85,10 +88,12 @@ def _verdict(columns: Columns, row: dict[str, str]) -> str:
     """Where each outcome has a column, those that are marked."""
     if not columns.outcomes:
         written = _tidy(row.get(columns.winner, ""))
-        return "tie" if not written and _tidy(row.get("both_equal", "")).lower() in _MARKED else written
+        return written or ("tie" if _MARKED.fullmatch(_tidy(row.get("both_equal", "")).lower()) else "")
     marks = {name.removeprefix("winner_"): _tidy(row.get(name, "")).lower() for name in columns.outcomes}
     return " and ".join(
-        name if mark in _MARKED else f"{name}={mark}" for name, mark in marks.items() if mark not in _UNMARKED
+        name if _MARKED.fullmatch(mark) else f"{name}={mark}"
+        for name, mark in marks.items()
+        if not _UNMARKED.fullmatch(mark)
     )
 
 
@@ -113,6 +118,7 @@ def _winner(columns: Columns, left: str, right: str, written: str) -> Winner:
     return winner
 
 
+@lru_cache(maxsize=8192)  # the same few names fill every row
 def _tidy(cell: str) -> str:
     """What looks the same in a spreadsheet is the same."""
     if not (cell.isascii() and cell.isprintable()):

@@ -14,7 +14,7 @@ from tryout_quantizer.intake.passed_over import some, unused_files
 from tryout_quantizer.intake.remote_code import without_remote_code, without_remote_tokenizer
 from tryout_quantizer.intake.tied_head import with_true_tie
 from tryout_quantizer.intake.tokenizer_files import COPIED_FILES
-from tryout_quantizer.intake.wrappers import unwrapped_config, unwrapped_tensors
+from tryout_quantizer.intake.wrappers import unwrapped_config, unwrapped_tensors, without_stale_quantization
 from tryout_quantizer.limits import Limits, spell_size
 from tryout_quantizer.stores.base import Listing
 from tryout_quantizer.tensors import Shard, StoredTensor
@@ -60,7 +60,8 @@ def read_checkpoint(listing: Listing, limits: Limits) -> Checkpoint:
     documents, on_tokenizer = without_remote_tokenizer(documents)
     checkpoint = Checkpoint(listing, config, documents, shards)
     config, on_head = with_true_tie(config, checkpoint.tensors)
-    return replace(checkpoint, config=config, notes=(*on_code, *on_tokenizer, *on_head))
+    config, on_bits = without_stale_quantization(config, checkpoint.tensors)
+    return replace(checkpoint, config=config, notes=(*on_code, *on_tokenizer, *on_head, *on_bits))
 
 
 def files_passed_over(checkpoint: Checkpoint, explained: tuple[str, ...] = ()) -> list[str]:

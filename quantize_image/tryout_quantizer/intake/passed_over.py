@@ -12,8 +12,8 @@ _TRAINING_STATE = re.compile(r"optim|scheduler|rng_state|random_states|training_
 # As TRL, LLaMA-Factory, OpenRLHF and DeepSpeed-Chat name it.
 _VALUE_HEAD = re.compile(r"(v|value|reward)_head\.")
 _AS_A_REWARD_MODEL = (
-    "To submit it as a reward model, load it with AutoModelForSequenceClassification and num_labels=1, "
-    "copy the head's weight into score.weight, and save that with save_pretrained."
+    "To submit it as a reward model, merge any adapter, load it with AutoModelForSequenceClassification and "
+    "num_labels=1, copy the head's weight into score.weight, and save that with save_pretrained."
 )
 
 

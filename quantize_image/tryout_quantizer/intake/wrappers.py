@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tryout_quantizer.errors import Refused
-from tryout_quantizer.tensors import StoredTensor
+from tryout_quantizer.tensors import FLOAT_NAMES, StoredTensor
 
 # torch.compile, FSDP, activation checkpointing, Lightning and Fabric: each can wrap a module at any depth.
 _INNER = re.compile(
@@ -89,3 +89,18 @@ def unwrapped_config(config: dict[str, Any]) -> dict[str, Any]:
             "Put the model's own class there, as the config.json of the model that it was trained from does."
         )
     return config if bare == name else config | {"architectures": [bare]}
+
+
+def without_stale_quantization(
+    config: dict[str, Any], tensors: dict[str, StoredTensor]
+) -> tuple[dict[str, Any], list[str]]:
+    """A QLoRA adapter is merged into 16-bit weights, and often saved with the config of its 4-bit base."""
+    stated = config.get("quantization_config")
+    if not (isinstance(stated, dict) and stated.get("quant_method") == "bitsandbytes") or any(
+        tensor.dtype not in FLOAT_NAMES or name.endswith(".absmax") for name, tensor in tensors.items()
+    ):
+        return config, []
+    return {key: value for key, value in config.items() if key != "quantization_config"}, [
+        "config.json says that the weights are quantized with bitsandbytes, but they are not. "
+        "Its quantization_config is left out."
+    ]
