@@ -68,7 +68,6 @@ def test_a_file_as_people_save_it_rates_the_same(rate, content):
             CLEAN + "right,left,left\n",
             "line 8 has the winner 'left', which is both a side and the other's name",
         ),
-        ("left,right,winner\n" + "".join(f"a{n},b{n},tie\n" for n in range(2501)), "more than 5,000 models"),
     ],
     ids=lambda value: value[-24:],
 )
@@ -76,6 +75,16 @@ def test_a_bad_file_is_refused_with_its_line(rate, content, cause):
     result = rate(content)
     assert (result.returncode, result.stdout) == (2, "")
     assert cause in result.stderr
+
+
+def test_too_many_models_are_refused_with_the_line(rate, monkeypatch):
+    monkeypatch.setattr("tryout.cli.rate.MOST_MODELS", 3)
+    result = rate(CLEAN + "x,y,tie\n")
+    assert (result.returncode, "By line 8" in result.stderr, "more than 3 models" in result.stderr) == (
+        2,
+        True,
+        True,
+    )
 
 
 def test_names_that_differ_only_in_case_get_a_warning(rate):
