@@ -19,7 +19,7 @@ def prepare(settings: Settings, password: str, pool_slots: int) -> None:
         raise RefusedError("The pool needs at least one slot, or no quantizer can start.")
     print(f"The registry is installation {Registry(settings.registry_url).installation}", flush=True)
     _airflow("db", "migrate")
-    _airflow("pools", "set", settings.quantizer_pool, str(pool_slots), "Quantizer pods")
+    _airflow("pools", "set", settings.quantizer_pool, str(pool_slots), "Quantizer pods", "--include-deferred")
     # An existing login is left as it is, password included.
     person = ["--firstname=Tryout", "--lastname=Admin", "--email=admin@tryout.invalid"]
     _airflow("users", "create", "--username=admin", "--role=Admin", *person, f"--password={password}")

@@ -102,7 +102,7 @@ def pin_source(job: Job) -> None:
         news = (
             [f"It is merged into its base, because {facts.merged_because}."] if facts.merged_because else []
         )
-        for line in plan.adapter.notes if plan.adapter and facts.shared_base else news:
+        for line in (*plan.notes, *(plan.adapter.notes if plan.adapter and facts.shared_base else news)):
             submission_log.write(services.registry, record.submission_id, Stage.REGISTER, line)
 
 
