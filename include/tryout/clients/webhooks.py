@@ -18,8 +18,13 @@ from tryout.domain.events import AnyEvent
 
 _SHORTEST_SECRET = 24
 _TIMEOUT_SECONDS = 15
+_REFUSALS = set(range(400, 501)) - {httpx.codes.REQUEST_TIMEOUT, httpx.codes.TOO_MANY_REQUESTS}
 
 logging.getLogger("httpx").setLevel(logging.WARNING)  # it would log each address, and one may hold a token
+
+
+class EventRefusedError(TransientError):
+    """The address is there, and may well take another event."""
 
 
 def signer_for(secret: SecretStr | None) -> Webhook:
@@ -48,6 +53,10 @@ def public_name(url: str) -> str:
     reraise=True,
 )
 def send(http: httpx.Client, url: str, signer: Webhook, event: AnyEvent) -> None:
+    send_once(http, url, signer, event)
+
+
+def send_once(http: httpx.Client, url: str, signer: Webhook, event: AnyEvent) -> None:
     """The id comes from the event's content: a restored registry uses sequence numbers again."""
     body, sent_at = json.dumps(event.webhook_body()), datetime.now(UTC)
     message_id = f"msg_{hashlib.sha256(body.encode()).hexdigest()[:32]}"
@@ -61,6 +70,7 @@ def send(http: httpx.Client, url: str, signer: Webhook, event: AnyEvent) -> None
         # Streamed, so that the answer's body is never read.
         with http.stream("POST", url, content=body, headers=headers, timeout=_TIMEOUT_SECONDS) as response:
             if not response.is_success:
-                raise TransientError(f"it answered {response.status_code}")
+                kind = EventRefusedError if response.status_code in _REFUSALS else TransientError
+                raise kind(f"it answered {response.status_code}")
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise TransientError(f"{type(error).__name__}: {error}") from None

@@ -27,6 +27,11 @@ def withdraw(session: Session, topic: Topic, subject: str) -> None:
     session.execute(delete(NoticeRow).filter_by(kind=topic, subject=subject))
 
 
+def subjects(registry: Registry, topic: Topic) -> set[str]:
+    with registry.reading() as session:
+        return set(session.scalars(select(NoticeRow.subject).filter_by(kind=topic)))
+
+
 def replace_all(registry: Registry, topic: Topic, messages: dict[str, str]) -> None:
     with registry.writing() as session:
         for subject in set(session.scalars(select(NoticeRow.subject).filter_by(kind=topic))) - set(messages):

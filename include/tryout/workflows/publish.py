@@ -1,83 +1,84 @@
-"""Tell each webhook of every event, in order, and at least once."""
+"""Tell each subscriber of every event at least once, and say whether any has something to be told."""
 
-import logging
-import time
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import httpx
 
 from tryout.clients import webhooks
-from tryout.domain.aliases import AliasMove
-from tryout.domain.errors import PermanentError, TransientError
-from tryout.domain.events import AnyEvent
-from tryout.registry import notices, outbox
+from tryout.domain.errors import PermanentError
+from tryout.registry import notices, old_events, outbox, refused_events
 from tryout.registry.database import Registry
 from tryout.registry.notices import Topic
+from tryout.registry.outbox import Stream
 from tryout.settings import Settings
+from tryout.workflows.delivery import Queue, send_refused, send_waiting
 
-log = logging.getLogger(__name__)
+ASSETS = "Airflow's assets"
+ASSETS_FOR_EVALUATIONS = f"{ASSETS} for evaluations"
 
-_SECONDS_A_RUN = 45  # a slow address gets the rest in the next run
+
+def subscribers(settings: Settings) -> dict[str, Stream]:
+    found = {ASSETS: outbox.STATUSES, ASSETS_FOR_EVALUATIONS: outbox.EVALUATIONS}
+    return found | {name: one for url in settings.webhook_urls for name, one in _queues_of(url).items()}
+
+
+def _queues_of(url: str) -> dict[str, Stream]:
+    """Apart, so that a receiver which refuses one sort still gets the others."""
+    address = webhooks.public_name(url)
+    return {
+        address: outbox.STATUSES,
+        f"{address} for aliases": outbox.MOVES,
+        f"{address} for evaluations": outbox.EVALUATIONS,
+    }
+
+
+def work_waiting(registry: Registry, settings: Settings) -> set[str]:
+    """What a run of `publish_events` would do, in words that change whenever a run gets anywhere."""
+    everyone, now = subscribers(settings), datetime.now(UTC)
+    backlogs, refusals = outbox.backlogs(registry, everyone), refused_events.waiting(registry, everyone)
+    return {
+        *(f"{name}: {backlog}" for name, backlog in backlogs.items() if backlog.is_due),
+        *(f"{name}: {refused}" for name, refused in refusals.items() if refused.next_try_at <= now),
+        *(notices.subjects(registry, Topic.FAILING_WEBHOOK) - everyone.keys()),  # of a removed address
+    }
+
+
+def drop_delivered_events(registry: Registry, settings: Settings) -> int:
+    names = [name for name, stream in subscribers(settings).items() if stream is outbox.STATUSES]
+    before = datetime.now(UTC) - timedelta(hours=settings.event_retention_hours)
+    return old_events.drop_wakes(registry, names, before)
 
 
 def send_webhooks(registry: Registry, settings: Settings, retry_now: bool = False) -> list[str]:
     """Side by side, so that one address holds up no other. Give what went wrong in this run."""
-    urls = {webhooks.public_name(url): url for url in settings.webhook_urls}
+    everyone = subscribers(settings)
+    backlogs, refusals = outbox.backlogs(registry, everyone), refused_events.waiting(registry, everyone)
     problems: dict[str, str] = {}
     waiting: dict[str, str] = {}
 
-    def tell(address: str) -> None:
-        # Moves and evaluations queue apart, so that a receiver which refuses one sort still gets the others.
-        # All are read first, since that fixes where a new subscriber starts.
-        moves, ended = f"{address} for aliases", f"{address} for evaluations"
-        queues: dict[str, Sequence[AnyEvent]] = {
-            address: outbox.unsent(registry, address),
-            moves: outbox.unsent_moves(registry, moves),
-            ended: outbox.unsent_evaluations(registry, ended),
-        }
-        for name, events in queues.items():
-            if not retry_now and outbox.is_paused(registry, name):
-                waiting[name] = f"The webhook {name} waits for its next try."
-            elif problem := _catch_up(registry, settings, name, urls[address], events):
-                problems[name] = problem
-            if address in waiting or address in problems:
-                return
+    def tell(url: str) -> None:
+        try:
+            signer = webhooks.signer_for(settings.webhook_secret)
+        except PermanentError as error:
+            name = webhooks.public_name(url)
+            problems[name] = f"The webhook {name} gets nothing, and its events wait. {error}"
+            return
+        with httpx.Client() as http:
+            for name, stream in _queues_of(url).items():
+                queue = Queue(registry, name, stream, http, url, signer, settings.webhook_retry_hours)
+                backlog, refused, found = backlogs[name], refusals.get(name), []
+                if refused and (retry_now or refused.next_try_at <= datetime.now(UTC)):
+                    found += send_refused(queue)
+                if retry_now or backlog.is_due:
+                    found += send_waiting(queue, backlog)
+                if found:
+                    problems[name] = " ".join(found)
+                elif not retry_now and (backlog.is_paused or refused_events.waiting(registry, [name])):
+                    waiting[name] = f"The webhook {name} waits for its next try."
 
+    urls = set(settings.webhook_urls)
     with ThreadPoolExecutor(len(urls) or 1) as pool:
         list(pool.map(tell, urls))
     notices.replace_all(registry, Topic.FAILING_WEBHOOK, waiting | problems)
     return [problems[name] for name in sorted(problems)]
-
-
-def _catch_up(
-    registry: Registry, settings: Settings, name: str, url: str, events: Sequence[AnyEvent]
-) -> str | None:
-    deadline = time.monotonic() + _SECONDS_A_RUN
-    try:
-        signer = webhooks.signer_for(settings.webhook_secret)
-    except PermanentError as error:
-        return f"The webhook {name} gets nothing, and its events wait. {error}"
-    with httpx.Client() as http:
-        for event in events:
-            number = event.number if isinstance(event, AliasMove) else event.sequence
-            try:
-                webhooks.send(http, url, signer, event)
-            except TransientError as error:
-                outcome = _set_back(registry, name, number, event.at, settings.webhook_retry_hours)
-                return f"The webhook {name} did not take event {number}: {error}. {outcome}"
-            outbox.advance(registry, name, number)
-            log.info("Told %s of %s: %s", name, event.submission_id, event.webhook_body()["type"])
-            if time.monotonic() > deadline:
-                break
-    return None
-
-
-def _set_back(registry: Registry, name: str, number: int, at: datetime, hours: float) -> str:
-    """Only the event that failed is ever given up. Those behind it get their own try."""
-    if at < datetime.now(UTC) - timedelta(hours=hours):
-        outbox.advance(registry, name, number)
-        return f"It is over {hours:g} hours old, and is passed over."
-    outbox.pause(registry, name)
-    return f"It is tried for {hours:g} hours, and later ones wait behind it."
