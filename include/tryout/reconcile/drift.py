@@ -1,20 +1,25 @@
 """Find the drift: what exists, set against the registry's desired state."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import Enum, auto
+from functools import cache, partial
 
 from tryout.clients.cluster import SERVICE, Workload
 from tryout.domain import names
-from tryout.domain.lifecycle import Status
+from tryout.domain.lifecycle import RECONCILE_DAG, Status
 from tryout.domain.measurement import Measurement
 from tryout.domain.reconciliation import Problem
 from tryout.reconcile.run import ReconcileRun
-from tryout.registry.desired_state import DesiredState, read_desired_state
+from tryout.registry import notices, reconciliations
+from tryout.registry.desired_state import DesiredState, all_ids, read_desired_state
+from tryout.registry.notices import Topic
 from tryout.workflows.register import uploads_folder
 
 DISTRUST = "It waits until every list can be read, and no submission is unknown."
+MOST_REPORTS_EACH_RUN = 2000
 
 
 class Verdict(Enum):
@@ -44,10 +49,12 @@ class Drift:
     spare_uploads: dict[str, datetime] = field(default_factory=dict)
     unregistered: defaultdict[str, Unregistered] = field(default_factory=lambda: defaultdict(Unregistered))
     spare_entries: dict[str, str] = field(default_factory=dict)  # of adapters: each folder, and whose it is
+    read_reports: Callable[[], None] = lambda: None  # may add to `unregistered`, the first time
 
     @property
     def is_trusted(self) -> bool:
         """A registry that is behind may not know who else needs a file."""
+        self.read_reports()
         return self.is_complete and not self.unregistered
 
 
@@ -55,17 +62,20 @@ def find_drift(run: ReconcileRun) -> Drift:
     """The registry is read last. A record comes before its resources, so it knows all that was listed."""
     services, installation = run.services, run.services.registry.installation
     root = services.uri(names.artifacts_prefix(installation))
-    reports = services.uri(names.reports_prefix(installation))
-    workloads, builds, uploads, reported = None, None, None, set[str]()
+    workloads, builds, uploads = None, None, None
     adapters, entries = services.uri(names.adapters_prefix(installation)), list[str]()
     with run.guarding(Problem.UNREADABLE, "the cluster"):
         workloads = services.cluster.workloads()
     with run.guarding(Problem.UNREADABLE, "the bucket"):
         builds = services.store.folders(root, depth=2)
-        reported = services.store.subfolders(reports)
         entries = list(services.store.folders(adapters, depth=3))
         uploads = services.store.folders(uploads_folder(services), depth=3)
-    desired = read_desired_state(services.registry)
+    seen = {
+        *(workload.labels.get(names.SUBMISSION_LABEL, "") for workload in workloads or ()),
+        *(folder.removeprefix(root).split("/")[0] for folder in builds or ()),
+        *(folder.removeprefix(adapters).split("/")[1] for folder in entries),
+    }
+    desired = read_desired_state(services.registry, seen)
     drift = Drift(desired, is_complete=workloads is not None and uploads is not None)
     for workload in workloads or ():
         if workload.labels[names.INSTALLATION_LABEL] != installation:
@@ -92,18 +102,40 @@ def find_drift(run: ReconcileRun) -> Drift:
             drift.unregistered[submission_id].folders.append(folder)
         elif _number(attempt) < entry.attempt or entry.status not in (Status.PENDING, Status.DEPLOYED):
             drift.spare_entries[folder] = submission_id
-    # One that shares another's artifact and has no service leaves no other trace.
-    for submission_id in filter(None, reported - desired.entries.keys()):
-        if services.store.sizes(folder := f"{reports}{submission_id}/"):
-            drift.unregistered[submission_id].folders.append(folder)
     drift.spare_uploads = {
         uri: at for uri, at in (uploads or {}).items() if uri not in desired.wanted_sources
     }
+    drift.read_reports = cache(partial(_read_reports, run, drift))
+    if uploads is not None and not _reports_can_wait(run, drift):
+        drift.read_reports()
     return drift
+
+
+def _read_reports(run: ReconcileRun, drift: Drift) -> None:
+    """An unknown submission that shares another's artifact and has no service leaves no other trace."""
+    services, was_complete, drift.is_complete = run.services, drift.is_complete, False
+    reports = services.uri(names.reports_prefix(services.registry.installation))
+    with run.guarding(Problem.UNREADABLE, "the bucket"):
+        for submission_id in filter(None, services.store.subfolders(reports) - all_ids(services.registry)):
+            if services.store.sizes(folder := f"{reports}{submission_id}/"):
+                drift.unregistered[submission_id].folders.append(folder)
+        drift.is_complete = was_complete
+
+
+def _reports_can_wait(run: ReconcileRun, drift: Drift) -> bool:
+    """Every submission there ever was has one, so a long list is read once an hour, or before a deletion."""
+    registry, hour = run.services.registry, datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
+    return (
+        drift.desired.records > MOST_REPORTS_EACH_RUN
+        and run.dag_run.actor == RECONCILE_DAG
+        and not (drift.unregistered or notices.subjects(registry, Topic.UNKNOWN_SUBMISSION))
+        and reconciliations.has_good_one_since(registry, hour)
+    )
 
 
 def may_be_shared(run: ReconcileRun, drift: Drift, folder: str) -> bool:
     """A finished artifact may serve a submission that the registry does not know."""
+    drift.read_reports()
     doubted = not drift.is_complete or drift.unregistered.keys() - run.confirmed
     return bool(doubted and run.services.store.read_manifest(folder))
 

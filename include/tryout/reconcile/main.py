@@ -8,6 +8,7 @@ from tryout.reconcile.drift import find_drift
 from tryout.reconcile.run import ReconcileRun
 from tryout.registry import reconciliations
 from tryout.workflows.engine_use import read_engines
+from tryout.workflows.publish import drop_delivered_events
 
 
 def reconcile(run: ReconcileRun) -> Report:
@@ -21,12 +22,15 @@ def reconcile(run: ReconcileRun) -> Report:
     orphans.remove_spare_entries(run, drift)
     retention.expire_submissions(run, drift)
     retention.finish_teardowns(run, drift)
+    retention.drop_stale_rows(run)
     orphans.remove_spare_files(run, drift)
     with run.guarding(Problem.UNREADABLE, "the leases"):
         orphans.release_leases(run)
     with run.guarding(Problem.UNREADABLE, "the deployed services"):
         health.check_services(run, drift)
     if not run.dry_run:
+        with run.guarding(Problem.PAST_RETENTION, "delivered events"):
+            drop_delivered_events(run.services.registry, run.services.settings)
         with run.guarding(Problem.UNREADABLE, "the engines' counters"):
             read_engines(run.services.registry)
     report = Report(
@@ -35,7 +39,7 @@ def reconcile(run: ReconcileRun) -> Report:
         dry_run=run.dry_run,
         started_at=started_at,
         finished_at=datetime.now(UTC),
-        records=len(drift.desired.entries),
+        records=drift.desired.records,
         findings=run.findings,
     )
     reconciliations.save(run.services.registry, report)

@@ -1,5 +1,7 @@
 """The latest reports of `reconcile`."""
 
+from datetime import datetime
+
 from sqlalchemy import delete, func, select
 
 from tryout.domain.errors import NotFoundError
@@ -33,3 +35,9 @@ def latest(registry: Registry, run_id: str | None = None) -> Report:
         if report := session.scalar(query.filter_by(run_id=storable(run_id)) if run_id else query):
             return Report.model_validate(report)
     raise NotFoundError("That run of reconcile left no report." if run_id else "reconcile has not run yet.")
+
+
+def has_good_one_since(registry: Registry, moment: datetime) -> bool:
+    query = select(ReconciliationRow.id).filter_by(is_good=True).where(ReconciliationRow.finished_at > moment)
+    with registry.reading() as session:
+        return session.scalar(query.limit(1)) is not None
