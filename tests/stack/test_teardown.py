@@ -16,12 +16,20 @@ def test_twenty_requests_tear_a_pending_submission_down_once_and_nothing_appears
     record = stack.submit(stalling_model("t/cancelled"))
     eventually(hub.hanging.is_set)
     conf = {"submission_id": record["submission_id"]}
-    with ThreadPoolExecutor(20) as pool:
-        runs = list(pool.map(lambda _: stack.trigger("teardown_submission", conf), range(20)))
-    assert [stack.outcome(run) for run in runs] == ["success"] * 20
+
+    def ask(_):
+        answer = stack.http.post(f"{API}/submissions/{record['submission_id']}/teardown")
+        return stack.run_of(answer.raise_for_status().json())
+
+    with stack.paused("teardown_submission"), ThreadPoolExecutor(20) as pool:
+        (joined,) = set(pool.map(ask, range(20)))
+        # Airflow's own route cannot be made to join a run, so these take turns with it.
+        runs = [joined, *pool.map(lambda _: stack.trigger("teardown_submission", conf), range(2))]
+    assert [stack.outcome(run) for run in runs] == ["success"] * 3
+    assert ask(None) == joined, "a late request starts no run either"
     assert Counter(stack.tasks(run)["delete_service"]["state"] for run in runs) == {
         "success": 1,
-        "skipped": 19,
+        "skipped": 2,
     }
     record = stack.finished(record)
     assert [event["status"] for event in record["events"]] == ["pending", "tearing_down", "torndown"]

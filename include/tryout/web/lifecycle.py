@@ -1,7 +1,10 @@
 """Change a submission's status, or spare it from retirement.
 
 A run checks all this again. The routes check first, so that the caller gets the refusal and not a failed run.
+A repeated request gets the run that is under way.
 """
+
+from functools import partial
 
 from fastapi import APIRouter, status
 from fastapi.concurrency import run_in_threadpool
@@ -13,7 +16,8 @@ from tryout.domain.record import Record
 from tryout.domain.submission import needs_of
 from tryout.registry import records, submissions
 from tryout.services import Services, authorized_record
-from tryout.web.access import AdminDep, ServicesDep, StartedRun, WriterDep
+from tryout.web import joining
+from tryout.web.access import AdminDep, ServicesDep, StartedRun, Writer, WriterDep
 
 router = APIRouter(prefix="/submissions/{submission_id}", tags=["lifecycle"])
 
@@ -24,7 +28,9 @@ async def tear_down(submission_id: str, writer: WriterDep, services: ServicesDep
     record = await run_in_threadpool(authorized_record, services, submission_id, writer.name)
     _check_may_stop(record)
     check_not_kept(record.submission_id, record.kept_for)
-    return await writer.start_for(record.submission_id, lifecycle.TEARDOWN_DAG)
+    is_done = record.status == Status.TORNDOWN
+    request = joining.about(services, record, lifecycle.TEARDOWN_DAG, record.events[0].at, is_done)
+    return await joining.run_about(writer, request)
 
 
 @router.post("/deactivate", status_code=status.HTTP_202_ACCEPTED)
@@ -34,25 +40,40 @@ async def deactivate(submission_id: str, writer: WriterDep, services: ServicesDe
     _check_may_stop(record)
     if record.status != Status.INACTIVE:
         lifecycle.check_move(record.submission_id, record.status, Status.INACTIVE)
-    return await writer.start_for(record.submission_id, lifecycle.DEACTIVATE_DAG)
+    # The last run may still be freeing the GPUs of the deployment before this one.
+    since = max(event.at for event in record.events if event.status != Status.INACTIVE)
+    is_done = record.status == Status.INACTIVE and not record.asleep
+    request = joining.about(services, record, lifecycle.DEACTIVATE_DAG, since, is_done)
+    return await joining.run_about(writer, request)
 
 
 @router.post("/redeploy", status_code=status.HTTP_202_ACCEPTED)
 async def redeploy(submission_id: str, writer: WriterDep, services: ServicesDep) -> StartedRun:
     """Start `redeploy_submission`. For the owner and admins."""
     record = await run_in_threadpool(authorized_record, services, submission_id, writer.name)
+    if (record.status, record.dag_id) == (Status.PENDING, lifecycle.REDEPLOY_DAG):
+        return _its_run(record)
     lifecycle.check_redeployable(record.submission_id, [event.status for event in record.events])
-    await run_in_threadpool(_check_may_start, services, record)
-    return await writer.start_for(record.submission_id, lifecycle.REDEPLOY_DAG)
+    return await _next_attempt(writer, services, record, lifecycle.REDEPLOY_DAG)
 
 
 @router.post("/retry", status_code=status.HTTP_202_ACCEPTED)
 async def retry(submission_id: str, writer: WriterDep, services: ServicesDep) -> StartedRun:
     """Start `retry_submission`. For the owner and admins."""
     record = await run_in_threadpool(authorized_record, services, submission_id, writer.name)
+    if (record.status, record.dag_id) == (Status.PENDING, lifecycle.RETRY_DAG):
+        return _its_run(record)
     lifecycle.check_retryable(record.submission_id, record.status)
-    await run_in_threadpool(_check_may_start, services, record)
-    return await writer.start_for(record.submission_id, lifecycle.RETRY_DAG)
+    return await _next_attempt(writer, services, record, lifecycle.RETRY_DAG)
+
+
+def _its_run(record: Record) -> StartedRun:
+    return StartedRun(submission_id=record.submission_id, dag_id=record.dag_id, run_id=record.run_id)
+
+
+async def _next_attempt(writer: Writer, services: Services, record: Record, dag_id: str) -> StartedRun:
+    request = joining.about(services, record, dag_id, since=record.events[-1].at)
+    return await joining.run_about(writer, request, partial(_check_may_start, services, record))
 
 
 def _check_may_stop(record: Record) -> None:

@@ -1,10 +1,12 @@
 """Run `reconcile`, read its report, and check the installation."""
 
+from datetime import UTC, datetime
+
+from airflow.configuration import conf
 from airflow.models import DagModel, Pool
 from fastapi import APIRouter, status
 from pydantic import BaseModel
 
-from tryout.clients.airflow_api import new_run
 from tryout.domain.diagnosis import Check
 from tryout.domain.errors import PermanentError
 from tryout.domain.lifecycle import RECONCILE_DAG, check_admin
@@ -14,6 +16,7 @@ from tryout.orchestration.connections import connect_cluster, connect_store
 from tryout.orchestration.notifying import make_notifier
 from tryout.registry import reconciliations
 from tryout.settings import Settings, load_settings
+from tryout.web import joining
 from tryout.web.access import ServicesDep, WriterDep
 from tryout.workflows.doctor import examine, run_check
 
@@ -32,8 +35,16 @@ async def reconcile(
     request = request or ReconcileRequest()
     if not request.dry_run or request.delete_unknown:
         check_admin(writer.name, services.settings.admins)
-    await writer.start(run := new_run(RECONCILE_DAG, writer.name), request.model_dump())
-    return StartedReconcile(run_id=run.run_id)
+    # One that is running may have looked before the caller's change, so only one that waits is joined.
+    wanted = joining.Request(
+        RECONCILE_DAG,
+        request.model_dump(),
+        "dry_run" if request.dry_run else "clean_up",
+        datetime.now(UTC).replace(minute=0, second=0, microsecond=0),  # its ids start anew each hour
+        lambda user: user == writer.name,
+        states=("queued",),
+    )
+    return StartedReconcile(run_id=await joining.start_or_join(writer, wanted))
 
 
 @router.get("/reconcile")
@@ -50,7 +61,9 @@ def doctor(_: WriterDep) -> list[Check]:
     return [
         *examine(settings, connect_cluster(settings), connect_store(settings)),
         run_check(
-            "pool", lambda: _pool(pool), f"Run: airflow pools set {pool} SLOTS 'Quantizer pods at once'"
+            "pool",
+            lambda: _pool(pool),
+            f"Run: airflow pools set {pool} SLOTS 'Quantizer pods at once' --include-deferred",
         ),
         run_check(
             "reconcile", _reconcile_dag, f"Give Airflow dags/, and run: airflow dags unpause {RECONCILE_DAG}"
@@ -66,6 +79,8 @@ def doctor(_: WriterDep) -> list[Check]:
 def _pool(name: str) -> str:
     if (pool := Pool.get_pool(name)) is None or pool.slots == 0:
         raise PermanentError(f"Airflow has no slot in a pool named {name}, so no quantizer can start.")
+    if conf.getboolean("operators", "default_deferrable") and not pool.include_deferred:
+        raise PermanentError(f"The pool {name} does not count deferred tasks, so it limits no quantizers.")
     return f"{name} has {pool.slots} slots"
 
 
