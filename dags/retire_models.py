@@ -8,6 +8,8 @@ When submissions wait for GPUs, it also retires the weakest models that have had
 
 It spares pinned models, aliases' targets and those that others need. Anyone may start a **dry run**, whose
 `retire` task logs what would go; a real run by hand is for admins.
+
+Unless `TRYOUT_RETIRE_SCHEDULE` is set, it starts every ten minutes at most, and only if it has work.
 """
 
 from airflow.sdk import DAG, chain
@@ -17,13 +19,13 @@ from tryout.domain.requests import RetirementRequest
 from tryout.orchestration.defaults import dag_defaults
 from tryout.orchestration.forms import form_of
 from tryout.orchestration.retirement_tasks import free_retired_gpus, refit_ratings, retire
-from tryout.settings import load_settings
+from tryout.orchestration.watching import retire_schedule
 
 with DAG(
     RETIRE_DAG,
     description="Refit the ratings, and free the GPUs of models that lost",
     doc_md=__doc__,
     params=form_of(RetirementRequest),
-    **dag_defaults(schedule=load_settings().retire_cron, max_active_runs=1),
+    **dag_defaults(schedule=retire_schedule(), max_active_runs=1),
 ):
     chain(refit_ratings(), retire(), free_retired_gpus())

@@ -76,8 +76,8 @@ def test_each_file_holds_one_documented_unpaused_dag_of_its_name(dags):
 
 
 def test_every_box_of_every_form_is_typed_and_described(dags):
+    assert [name for name, dag in dags.items() if not dag["form"]] == ["refit_ratings"]
     for dag in dags.values():
-        assert dag["form"]
         assert all(box["description"] and box["schema"]["type"] for box in dag["form"].values())
 
 
@@ -119,7 +119,7 @@ def test_no_task_waits_in_a_way_that_queues_the_same_try_again(dags):
     assert {name: dag["comes_back"] for name, dag in dags.items() if dag["comes_back"]} == {}
     sources = [*DAGS.glob("*.py"), *DAGS.with_name("include").rglob("*.py")]
     by_hand = re.compile(r"\.defer\(|TaskDeferred|AirflowRescheduleException")
-    assert [path.name for path in sources if by_hand.search(path.read_text())] == ["deferring.py"]
+    assert [path.name for path in sources if by_hand.search(path.read_text())] == ["ending.py"]
 
 
 def test_only_the_short_wait_for_a_manifest_holds_a_worker(dags):

@@ -5,7 +5,9 @@ from airflow.sdk import PokeReturnValue, task
 from tryout.domain.lifecycle import Stage
 from tryout.orchestration.connections import connect
 from tryout.orchestration.deferring import deferring_sensor
-from tryout.orchestration.runs import current_request, current_run, stage
+from tryout.orchestration.runs import current_request, current_run, skip_if_outdated, stage
+from tryout.registry import attempts
+from tryout.services import Services
 from tryout.workflows import deactivate
 from tryout.workflows.draining import has_drained
 from tryout.workflows.register import pin_source
@@ -14,8 +16,11 @@ from tryout.workflows.register import pin_source
 @task
 def mark_inactive() -> str:
     """Check that the run's user may do this and that nothing needs the submission, and take it out."""
-    request = current_request()
-    deactivate.deactivate(connect(), request.submission_id, current_run().actor, request.reason)
+    services, request, run = connect(), current_request(), current_run()
+    # Not skipped: the GPUs of the deployment that it ended may still have to be freed.
+    if not deactivate.was_deactivated_since(services, request.submission_id, run.run_after):
+        skip_if_outdated(services, request.submission_id)
+        deactivate.deactivate(services, request.submission_id, run.actor, request.reason)
     return request.submission_id
 
 
@@ -31,8 +36,9 @@ def free_gpus() -> PokeReturnValue:
 @task
 def begin_redeployment() -> str:
     """Start a new attempt."""
-    request = current_request()
-    deactivate.redeploy(connect(), request.submission_id, current_run(), request.reason)
+    services, request = connect(), current_request()
+    _skip_if_too_late(services)
+    deactivate.redeploy(services, request.submission_id, current_run(), request.reason)
     return request.submission_id
 
 
@@ -53,9 +59,16 @@ def wait_for_needs() -> PokeReturnValue:
 @task
 def begin_retry() -> str:
     """Start a new attempt, remove what the last one left, and run intake if that had not passed."""
-    request = current_request()
-    deactivate.retry(connect(), request.submission_id, current_run(), request.reason)
+    services, request = connect(), current_request()
+    _skip_if_too_late(services)
+    deactivate.retry(services, request.submission_id, current_run(), request.reason)
     with stage(Stage.REGISTER) as job:
         deactivate.free_gpus(job.services, request.submission_id)
         pin_source(job)
     return request.submission_id
+
+
+def _skip_if_too_late(services: Services) -> None:
+    """A run that has its attempt goes by that."""
+    if attempts.find(services.registry, current_run()) is None:
+        skip_if_outdated(services, current_request().submission_id)

@@ -19,9 +19,9 @@ from tryout.measuring.safety import run as safety
 from tryout.orchestration import runs
 from tryout.orchestration.connections import connect
 from tryout.orchestration.deferring import deferring_sensor
-from tryout.registry import evaluations
+from tryout.registry import cleared_runs, evaluations, measurements
 from tryout.registry.records import get_record
-from tryout.services import MeasuringJob
+from tryout.services import MeasuringJob, Services
 from tryout.workflows import deploy
 
 
@@ -41,12 +41,18 @@ class StartMeasuringOperator(TriggerDagRunOperator):
         services = connect()
         attempt = runs.current_attempt(services)
         record = get_record(services.registry, attempt.submission_id)
+        earlier = record.measurement_runs.get(self.kind)
+        if record.attempt != attempt.number:
+            raise AirflowSkipException(f"{record.submission_id} has had a later attempt.")
+        if runs.current_caller().cleared_at and earlier and earlier.started_at > record.events[-1].at:
+            # Airflow would not refuse the same id again if that run has been pruned.
+            raise AirflowSkipException(f"This deployment has had its {self.kind} run.")
         if record.status == Status.DEPLOYED and self.kind == EVALUATION:
             if not evaluations.is_owed(services.registry, record.submission_id):
                 raise AirflowSkipException(f"No evaluation waits for {record.submission_id}.")
         elif record.status != Status.DEPLOYED or self.kind not in record.measurable:
             raise AirflowSkipException(f"{record.submission_id} gets no {self.kind} run.")
-        elif (earlier := record.measurement_runs.get(self.kind)) and earlier.state == State.DONE:
+        elif earlier and earlier.state == State.DONE:
             raise AirflowSkipException(
                 f"{record.submission_id} has its {self.kind} from an earlier deployment."
             )
@@ -55,9 +61,19 @@ class StartMeasuringOperator(TriggerDagRunOperator):
         super().execute(context)
 
 
+def skip_if_over(services: Services, submission_id: str) -> None:
+    """A cleared run may only carry on from its own failure, and only if nothing has come after it."""
+    if measurement := measurements.find(services.registry, runs.current_kind(), runs.current_run()):
+        if runs.current_caller().cleared_at and not cleared_runs.may_go_on(services.registry, measurement):
+            raise AirflowSkipException("This run was cleared, and has nothing left to do.")
+    else:
+        runs.skip_if_outdated(services, submission_id)
+
+
 def _begin() -> str:
-    submission_id = parse_input(SubmissionRequest, runs.current_conf()).submission_id
-    measuring.begin(connect(), submission_id, runs.current_kind(), runs.current_run())
+    services, submission_id = connect(), parse_input(SubmissionRequest, runs.current_conf()).submission_id
+    skip_if_over(services, submission_id)
+    measuring.begin(services, submission_id, runs.current_kind(), runs.current_run())
     return submission_id
 
 

@@ -10,18 +10,17 @@ from tryout.domain.fields import parse_input
 from tryout.domain.requests import PublishRequest
 from tryout.orchestration.connections import connect
 from tryout.orchestration.notifying import notify_operator
-from tryout.orchestration.runs import current_conf
+from tryout.orchestration.runs import current_conf, skip_if_cleared
 from tryout.registry import outbox
 from tryout.workflows import publish
 
-_SUBSCRIBER = "Airflow's assets"
-_FOR_EVALUATIONS = f"{_SUBSCRIBER} for evaluations"
 _EVENTS = AssetAlias("tryout_events")
 
 
 @task(retries=1, execution_timeout=timedelta(minutes=10))
 def send_webhooks() -> None:
     """It fails if an address did not take an event. A later run tries that again."""
+    skip_if_cleared()
     services, request = connect(), parse_input(PublishRequest, current_conf())
     problems = publish.send_webhooks(services.registry, services.settings, request.retry_now)
     notify_operator(services)
@@ -35,10 +34,11 @@ def emit_asset_events() -> int:
 
     Of several events that one task puts on one asset, Airflow hands a follower only the first.
     """
+    skip_if_cleared()
     registry, context = connect().registry, get_current_context()
     events, ended = (
-        outbox.unsent(registry, _SUBSCRIBER),
-        outbox.unsent_evaluations(registry, _FOR_EVALUATIONS),
+        outbox.unsent(registry, publish.ASSETS),
+        outbox.unsent_evaluations(registry, publish.ASSETS_FOR_EVALUATIONS),
     )
     if not (events or ended):
         raise AirflowSkipException("No status has changed, and no evaluation has ended.")
@@ -57,7 +57,8 @@ def emit_asset_events() -> int:
 @task
 def mark_emitted(sequence: int) -> None:
     """A task of its own, since Airflow stores asset events only once their task has succeeded."""
+    skip_if_cleared()
     registry = connect().registry
-    outbox.advance(registry, _SUBSCRIBER, sequence)
+    outbox.advance(registry, publish.ASSETS, sequence)
     if last := get_current_context()["ti"].xcom_pull("emit_asset_events", key="last_evaluation"):
-        outbox.advance(registry, _FOR_EVALUATIONS, last)
+        outbox.advance(registry, publish.ASSETS_FOR_EVALUATIONS, last)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from datetime import datetime
 from http import HTTPStatus
 from typing import Any
 
@@ -24,6 +25,7 @@ from tryout.measuring.runs import measuring
 from tryout.orchestration.connections import connect
 from tryout.orchestration.notifying import notify_operator
 from tryout.registry import attempts, measurements
+from tryout.registry.records import get_record
 from tryout.services import Job, MeasuringJob, Services
 from tryout.workflows.attempt import working_on
 from tryout.workflows.teardown import tearing_down
@@ -39,6 +41,7 @@ class Caller(BaseModel):
     run: Run
     task_id: str
     conf: dict[str, Any]
+    cleared_at: datetime | None = None  # if someone cleared the run: when it last started
 
 
 _CALLER: ContextVar[Caller | None] = ContextVar("caller", default=None)
@@ -59,7 +62,8 @@ def current_caller() -> Caller:
     context = get_current_context()
     dag_run = context["dag_run"]
     run = Run(dag_run.dag_id, dag_run.run_id, dag_run.run_after, dag_run.triggering_user_name or "airflow")
-    return Caller(run=run, task_id=context["ti"].task_id, conf=dag_run.conf or {})
+    cleared_at = (dag_run.start_date or dag_run.run_after) if dag_run.clear_number else None
+    return Caller(run=run, task_id=context["ti"].task_id, conf=dag_run.conf or {}, cleared_at=cleared_at)
 
 
 def current_run() -> Run:
@@ -73,6 +77,24 @@ def current_conf() -> dict[str, object]:
 
 def current_request() -> LifecycleRequest:
     return parse_input(LifecycleRequest, current_conf())
+
+
+def skip_if_cleared() -> None:
+    """For a run that works on the whole installation as it is now. Run again, it would do new work."""
+    if current_caller().cleared_at:
+        raise AirflowSkipException("This run was cleared, so it does nothing. Trigger a new one.")
+
+
+def skip_if_outdated(services: Services, submission_id: str) -> None:
+    """A cleared run's request was about the submission as it was then."""
+    caller = current_caller()
+    if caller.cleared_at is None:
+        return
+    if (change := get_record(services.registry, submission_id).events[-1]).at > caller.run.run_after:
+        raise AirflowSkipException(
+            f"This run was cleared, and {submission_id} has become {change.status} since it was asked for. "
+            "So it does nothing."
+        )
 
 
 def current_attempt(services: Services) -> Attempt:

@@ -3,10 +3,10 @@
 from airflow.sdk import PokeReturnValue, task
 from airflow.sdk.exceptions import AirflowSkipException
 
-from tryout.domain.lifecycle import Status
+from tryout.domain.lifecycle import LEAVING, Status
 from tryout.orchestration.connections import connect
 from tryout.orchestration.deferring import deferring_sensor
-from tryout.orchestration.runs import current_request, current_run, has_ended, teardown_step
+from tryout.orchestration.runs import current_request, current_run, has_ended, skip_if_outdated, teardown_step
 from tryout.registry.records import get_record
 from tryout.workflows import teardown
 from tryout.workflows.draining import has_drained
@@ -19,6 +19,8 @@ def begin_teardown() -> PokeReturnValue:
     Wait while another run does the work, or while it finishes what it began for an alias.
     """
     services, request, run = connect(), current_request(), current_run()
+    if get_record(services.registry, request.submission_id).status not in LEAVING:
+        skip_if_outdated(services, request.submission_id)
     teardown.begin(services, request.submission_id, run.actor, request.reason)
     if get_record(services.registry, request.submission_id).status == Status.TORNDOWN:
         raise AirflowSkipException(f"{request.submission_id} is torn down, so there is nothing to do.")

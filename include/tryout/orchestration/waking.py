@@ -17,8 +17,8 @@ from tryout.domain.fields import parse_input
 from tryout.domain.requests import WakeRequest
 from tryout.orchestration.connections import connect
 from tryout.orchestration.queueing import triggerer_registry
-from tryout.orchestration.runs import current_conf, current_run
-from tryout.registry import sleep
+from tryout.orchestration.runs import current_conf, current_run, skip_if_cleared, skip_if_outdated
+from tryout.registry import attempts, sleep
 
 _LOOK_SECONDS = 1
 _AGAIN_SECONDS = 120  # in case its event was lost, or its run died before it had begun
@@ -53,7 +53,12 @@ def wake_requests() -> Asset:
 @task
 def begin_wake() -> str:
     """Start a new attempt for the sleeper that was named, or else asked for first."""
-    request = parse_input(WakeRequest, current_conf())
-    if attempt := sleep.begin_wake(connect().registry, current_run(), request.submission_id):
+    services, request = connect(), parse_input(WakeRequest, current_conf())
+    if attempts.find(services.registry, current_run()) is None:
+        if request.submission_id:
+            skip_if_outdated(services, request.submission_id)
+        else:
+            skip_if_cleared()
+    if attempt := sleep.begin_wake(services.registry, current_run(), request.submission_id):
         return attempt.submission_id
     raise AirflowSkipException("No sleeper is asked for any more.")

@@ -1,6 +1,7 @@
 """Give a submission's GPUs back and keep its artifact, and bring it back from there or from a failure."""
 
 import logging
+from datetime import datetime
 
 from tryout.domain.errors import ConflictError
 from tryout.domain.lifecycle import Run, Status, check_need_is_met
@@ -19,6 +20,12 @@ log = logging.getLogger(__name__)
 def deactivate(services: Services, submission_id: str, actor: str, reason: str | None) -> None:
     authorized_record(services, submission_id, actor)
     submissions.deactivate(services.registry, submission_id, actor, reason or "Deactivation was requested.")
+
+
+def was_deactivated_since(services: Services, submission_id: str, moment: datetime) -> bool:
+    """Then a request made at that moment has been met, whatever has become of the submission."""
+    events = get_record(services.registry, submission_id).events
+    return any(one.status == Status.INACTIVE and not one.asleep and one.at > moment for one in events)
 
 
 def free_gpus(services: Services, *submission_ids: str) -> None:

@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 
 from tryout.arena.battles import is_barred
 from tryout.domain.errors import ConflictError
-from tryout.domain.lifecycle import Status
+from tryout.domain.lifecycle import RETIRE_DAG, Status
 from tryout.domain.names import INSTALLATION_LABEL, SUBMISSION_LABEL
 from tryout.domain.record import Record
 from tryout.domain.retirement import Contender, Policy, choose_retirees, risk_of
-from tryout.registry import arena_totals, leases, submissions, votes
+from tryout.registry import arena_totals, leases, submissions
 from tryout.registry.arena_totals import Trial
 from tryout.registry.database import Registry
 from tryout.registry.records import ids_with_status, serving_or_asleep
@@ -41,7 +41,6 @@ def retire(registry: Registry, settings: Settings, actor: str, dry_run: bool) ->
         arena_totals.note_risks(
             registry, {one.submission_id: risk_of(one, everyone, policy) for one in everyone}
         )
-        votes.drop_open_battles(registry, timedelta(hours=settings.open_battle_hours))
     retired, whose = [], " A judge's votes are counted too." if settings.retire_by_judge else ""
     for submission_id, reason in choose_retirees(everyone, policy, datetime.now(UTC)).items():
         try:
@@ -53,6 +52,17 @@ def retire(registry: Registry, settings: Settings, actor: str, dry_run: bool) ->
             log.info("%s %s. %s", "Would retire" if dry_run else "Retired", submission_id, reason)
             retired.append(submission_id)
     return retired + [name for name in make_room(registry, settings, actor, dry_run) if name not in retired]
+
+
+def work_waiting(registry: Registry, settings: Settings) -> set[str]:
+    """What a run of `retire_models` would change. It fits no rating, as the triggerer calls it."""
+    if arena_totals.has_unrated_votes(registry):
+        return {"votes"}
+    policy, everyone = policy_of(settings), _contenders(registry, settings)
+    new_risks = {
+        one.submission_id for one in everyone if not one.asleep and one.risk != risk_of(one, everyone, policy)
+    }
+    return new_risks or set(retire(registry, settings, RETIRE_DAG, dry_run=True))
 
 
 def make_room(registry: Registry, settings: Settings, actor: str, dry_run: bool = False) -> list[str]:
