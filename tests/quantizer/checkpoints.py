@@ -76,5 +76,11 @@ def outputs(model, tokens=TOKENS):
         return head(model.model(tokens).last_hidden_state).float()
 
 
+def logits(model, tokens=TOKENS[:1, :24]):
+    """Through the class's own forward, whatever its modules are called."""
+    with torch.no_grad():
+        return model(input_ids=tokens, use_cache=False).logits.float()
+
+
 def relative_error(found, expected):
     return ((found - expected).norm() / expected.norm()).item()

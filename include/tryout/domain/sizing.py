@@ -11,6 +11,7 @@ GIB = 2**30
 _USABLE_SHARE = 0.9  # what vLLM takes of a GPU
 _WORKSPACE = 2 * GIB  # on each GPU: activations, CUDA graphs and buffers
 _SEQUENCES = 16  # of the usual length at once, which is one reply at the largest best_of
+_TOKENS_A_STEP = 8192  # of a prompt, which a sliding layer holds on top of its window
 
 
 class Footprint(BaseModel):
@@ -18,13 +19,20 @@ class Footprint(BaseModel):
     cache_bytes_per_token: int
     kv_heads: int
     divides_by: int = Field(description="A tensor-parallel size must divide this.")
+    sliding_bytes_per_token: int = Field(default=0, description="Of layers that see only `window` tokens.")
+    window: int = 0
+    state_bytes: int = Field(default=0, description="Of recurrent layers, for each sequence.")
 
     def bytes_on_each(self, gpus: int, context_tokens: int, usual_tokens: int | None = None) -> float:
         """With more GPUs than key-value heads, each head's cache is held several times."""
         # vLLM starts if one full context fits, and makes requests wait while the cache is full.
-        tokens = max((usual_tokens or context_tokens) * _SEQUENCES, context_tokens)
-        cache = self.cache_bytes_per_token * tokens
-        return (self.weight_bytes / gpus + cache / min(gpus, self.kv_heads) + _WORKSPACE) / _USABLE_SHARE
+        cache = max(self._cache(usual_tokens or context_tokens) * _SEQUENCES, self._cache(context_tokens))
+        spread = self.weight_bytes + self.state_bytes * _SEQUENCES
+        return (spread / gpus + cache / min(gpus, self.kv_heads) + _WORKSPACE) / _USABLE_SHARE
+
+    def _cache(self, tokens: int) -> int:
+        in_window = min(tokens, self.window + _TOKENS_A_STEP)
+        return self.cache_bytes_per_token * tokens + self.sliding_bytes_per_token * in_window
 
     def splits_over(self, gpus: int) -> bool:
         return self.divides_by % gpus == 0 and max(gpus, self.kv_heads) % min(gpus, self.kv_heads) == 0

@@ -1,16 +1,19 @@
-"""Which architectures are quantized, which are only passed through, and what config.json names."""
+"""Which class config.json names, and whether it is taken."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from tryout_quantizer.errors import Refused
+from tryout_quantizer.intake.classes import find_class
 from tryout_quantizer.intake.documents import Settings
+from tryout_quantizer.intake.oddities import REFUSED
 from tryout_quantizer.intake.tokenizer_files import refuse_remote_code
 
 CHAT_SUFFIX = "ForCausalLM"
 REWARD_SUFFIX = "ForSequenceClassification"
 
-# Class name prefix -> model_type.
+# Class name prefix -> model_type, for the families that decoder.py checks in full, with no need for torch.
 FAMILIES = {
     "Llama": "llama",
     "Mistral": "mistral",
@@ -20,7 +23,7 @@ FAMILIES = {
     "Qwen3Moe": "qwen3_moe",
 }
 
-# What both vLLM and transformers load without remote code.
+# Profile none takes these, whatever else is known of them.
 _PASSED_CHAT = """
     Apertus Arcee Bamba Bloom Cohere Cohere2 Dbrx DeepseekV2 DeepseekV3 Dots1 Ernie4_5 Ernie4_5_Moe Exaone4
     Falcon FalconH1 FalconMamba Gemma Gemma2 Gemma3 Gemma3n Glm Glm4 Glm4Moe GPTBigCode GPTJ GPTNeoX GptOss
@@ -45,7 +48,7 @@ _RARE_POSITION_KEYS = ("model_max_length", "max_sequence_length", "max_seq_lengt
 @dataclass(frozen=True)
 class Architecture:
     name: str
-    family: str | None  # None: it can only be passed through
+    family: str | None  # None outside FAMILIES
 
     @property
     def kind(self) -> Literal["chat", "reward"]:
@@ -66,12 +69,20 @@ def identify(config: dict[str, Any]) -> Architecture:
             if model_type != family:
                 raise settings.wrong("model_type", f'"{family}", as {name} needs')
             return Architecture(name, family)
-    if name not in PASSED_THROUGH:
+    if known := find_class(name):
+        if model_type != known.model_type:
+            raise settings.wrong("model_type", f'"{known.model_type}", as {name} needs')
+    elif name not in PASSED_THROUGH:
+        cause = REFUSED.get(name, "it is not one of transformers' classes that write or score text")
         raise Refused(
-            f"The runtime does not serve the architecture {name[:80]}. Submit a causal language model or "
-            f"sequence classifier of a supported family, such as {', '.join(FAMILIES)}."
+            f"The runtime does not serve the architecture {name[:80]}, since {cause}. "
+            "Submit a causal language model or sequence classifier of another family, such as Llama or Gemma."
         )
     return Architecture(name, None)
+
+
+def reward_class(name: str) -> str:
+    return re.sub(f"({CHAT_SUFFIX}|ForConditionalGeneration|LMHeadModel)$", REWARD_SUFFIX, name)
 
 
 def max_positions(config: dict[str, Any]) -> int | None:

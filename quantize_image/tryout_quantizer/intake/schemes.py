@@ -9,18 +9,19 @@ from tryout_quantizer.profiles import GROUP_SIZES, Profile, Scheme
 
 
 def fit_scheme(
-    profile: Profile, group_size: int | None, decoder: Decoder, weights: list[Weight]
+    profile: Profile, group_size: int | None, decoder: Decoder | None, weights: list[Weight]
 ) -> Scheme | None:
     scheme = profile.scheme
     if scheme is None:
         return None
-    if decoder.experts and scheme.quantizes_activations and scheme.number == "int":
+    experts = any(weight.quantizable and ".experts." in weight.name for weight in weights)
+    if experts and scheme.quantizes_activations and scheme.number == "int":
         raise Refused("transformers cannot load a mixture of experts in w8a8. Choose fp8 or w8a16.")
-    if decoder.experts and scheme.block:
+    if experts and scheme.block:
         # It takes the scales of FP8 experts for one a row, and silently leaves out NVFP4's global scale.
         others = "w4a16 or w4a16-tuned" if scheme.nvfp4 else "fp8"
         raise Refused(f"transformers cannot load a mixture of experts in {profile.name}. Choose {others}.")
-    if decoder.head_dim % 8:
+    if decoder and decoder.head_dim % 8:
         raise Refused(
             f"Attention heads of width {decoder.head_dim} fit no quantized kernel. Choose profile none."
         )
@@ -37,7 +38,7 @@ def fit_scheme(
     if not profile.grouped:
         return scheme
     # Loaders drop the zero points of experts.
-    symmetric = scheme.symmetric or decoder.experts is not None
+    symmetric = scheme.symmetric or experts
     return replace(scheme, group_size=_fit_groups(group_size, matrices), symmetric=symmetric)
 
 

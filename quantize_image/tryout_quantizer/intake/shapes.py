@@ -26,6 +26,7 @@ class Weight:
     name: str
     source: StoredTensor
     quantizable: bool = False
+    keeps_dtype: bool = False  # even in a quantized model
 
 
 def expected_tensors(decoder: Decoder) -> Iterator[Expected]:
@@ -72,36 +73,43 @@ def match_weights(decoder: Decoder, stored: dict[str, StoredTensor]) -> list[Wei
     if "lm_head.weight" in unused and not decoder.labels:
         weights.append(_match(Expected("lm_head.weight", weights[0].source.shape), unused))
     if extra := [name for name in unused if name != "lm_head.weight" and not _LEFTOVER.fullmatch(name)]:
-        raise Refused(
-            f"The checkpoint holds {extra[0]} ({len(extra)} in all), for which config.json has no place. "
-            "Use the config that the model was saved with."
-        )
+        raise misplaced(extra)
     return weights
 
 
 def _match(expected: Expected, unused: dict[str, StoredTensor]) -> Weight:
+    if expected.name not in unused:
+        raise lacking(expected.name)
+    tensor = unused.pop(expected.name)
+    require_fit(expected, tensor)
+    return Weight(expected.name, tensor, expected.quantizable)
+
+
+def lacking(name: str) -> Refused:
+    return Refused(
+        f"The checkpoint lacks {name}, which config.json calls for. "
+        "Use the config that the model was saved with, or save the whole model again."
+    )
+
+
+def misplaced(names: list[str]) -> Refused:
+    return Refused(
+        f"The checkpoint holds {names[0]} ({len(names)} in all), for which config.json has no place. "
+        "Use the config that the model was saved with."
+    )
+
+
+def require_fit(expected: Expected, tensor: StoredTensor, in_floats: bool = True) -> None:
     name = expected.name
-    if name not in unused:
-        if any(other.endswith("experts.gate_up_proj") for other in unused):
-            raise Refused(
-                "The experts are stored fused (gate_up_proj), which vLLM does not load quantized. "
-                "Save the model again with save_pretrained(save_original_format=True)."
-            )
-        raise Refused(
-            f"The checkpoint lacks {name}, which config.json calls for. "
-            "Use the config that the model was saved with, or save the whole model again."
-        )
-    tensor = unused.pop(name)
     if tensor.shape != expected.shape:
         raise Refused(
             f"{name} has the shape {list(tensor.shape)}, but config.json calls for {list(expected.shape)}. "
             "Use the config that the model was saved with."
         )
-    if tensor.dtype not in FLOAT_NAMES:
+    if in_floats and tensor.dtype not in FLOAT_NAMES:
         raise Refused(
             f"{name} is stored as {tensor.dtype}, and config.json has no quantization_config. "
             "Submit the model in bfloat16, float16 or float32."
         )
-    if tensor.shape[-1] > MAX_WIDTH:
+    if in_floats and tensor.shape[-1] > MAX_WIDTH:
         raise Refused(f"{name} is wider than the limit of {MAX_WIDTH:,} columns. Submit a narrower model.")
-    return Weight(name, tensor, expected.quantizable)

@@ -3,7 +3,9 @@
 This is the one part of intake that loads torch, so only the pod uses it.
 """
 
+import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +16,9 @@ from transformers import conversion_mapping
 from transformers import core_model_loading as loading
 
 from tryout_quantizer.errors import Refused
+from tryout_quantizer.intake.model import Model
+from tryout_quantizer.intake.shapes import Expected, lacking, misplaced, require_fit
+from tryout_quantizer.tensors import StoredTensor
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Binding:
     def convert(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         first = self.parameters[0]
         if self.converter is None:
-            return {first: tensors[name] for name in self.stored}
+            return {first: tensors[[*self.stored][-1]]}
         converter = deepcopy(self.converter)
         for name, pattern in self.stored.items():
             converter.add_tensor(first, name, pattern, tensors[name])
@@ -45,7 +50,10 @@ def build_skeleton(config: dict[str, Any]) -> Any:
     if (model_class := getattr(transformers, name, None)) is None:
         raise Refused(f"transformers {transformers.__version__} has no class {name}. Install a newer one.")
     try:
-        settings = model_class.config_class.from_dict(deepcopy(config))
+        config_class = model_class.config_class
+        settings = config_class.from_dict(config_class._decode_special_floats(deepcopy(config)))
+        settings._attn_implementation = "eager"  # config.json may name a kernel from the hub
+        settings._experts_implementation = "eager"
         with torch.device("meta"):
             return model_class(settings).eval()
     except Exception as error:  # its validators have error types of their own
@@ -74,3 +82,65 @@ def bind(skeleton: Any, names: Iterable[str]) -> list[Binding]:
             bindings[first] = Binding(parameters, skeleton, converter)
         bindings[first].stored[name] = pattern
     return list(bindings.values())
+
+
+def confirm(model: Model, quantizing: bool) -> None:
+    """The last word on what intake planned without the class: every tensor, shape and `ignore`."""
+    skeleton, weights = build_skeleton(model.config), {weight.name: weight for weight in model.weights}
+    places, bindings = skeleton.state_dict(), bind(skeleton, weights)
+    bound = {name for binding in bindings for name in binding.stored}
+    spare, optional = skeleton._keys_to_ignore_on_load_unexpected, skeleton._keys_to_ignore_on_load_missing
+    buffers = tuple(f".{name.rpartition('.')[2]}" for name, _ in skeleton.named_buffers())
+    if extra := [n for n in weights if not (n in bound or _matches(spare, n) or n.endswith(buffers))]:
+        raise misplaced(extra)
+    filled = {parameter for binding in bindings for parameter in binding.parameters}
+    for pair in skeleton.all_tied_weights_keys.items():
+        filled.update(pair if filled.intersection(pair) else ())
+    if missing := [name for name in places if name not in filled and not _matches(optional, name)]:
+        raise lacking(missing[0])
+    for binding in bindings:
+        _check_shapes(binding, {name: weights[name].source for name in binding.stored}, places)
+    if quantizing and model.structure:
+        quantized = {
+            binding.parameters[0].rpartition(".")[0]
+            for binding in bindings
+            if any(weights[name].quantizable for name in binding.stored)
+        }
+        _check_ignored(skeleton, quantized, model.structure.ignore)
+
+
+def _matches(patterns: Iterable[str] | None, name: str) -> bool:
+    return any(re.search(pattern, name) for pattern in patterns or ())
+
+
+def _check_shapes(binding: Binding, stored: dict[str, StoredTensor], places: dict[str, torch.Tensor]) -> None:
+    if binding.renamed_only:
+        for name, tensor in stored.items():
+            require_fit(Expected(name, tuple(places[binding.parameters[0]].shape)), tensor, in_floats=False)
+        return
+    made: dict[str, torch.Tensor] = {}
+    with suppress(RuntimeError, ValueError, IndexError):  # such as experts of unequal shapes
+        made = binding.convert(
+            {name: torch.empty(each.shape, device="meta") for name, each in stored.items()}
+        )
+    for name in binding.parameters:
+        if name in places and (name not in made or made[name].shape != places[name].shape):
+            raise Refused(
+                f"{min(stored)} ({len(stored)} in all) does not make up {name}, "
+                f"for which config.json calls for the shape {list(places[name].shape)}. "
+                "Use the config that the model was saved with."
+            )
+
+
+def _check_ignored(skeleton: Any, quantized: set[str], ignore: tuple[str, ...]) -> None:
+    """A loader takes each linear layer that `ignore` does not name for a quantized one."""
+    patterns = [
+        each.removeprefix("re:") if each.startswith("re:") else f"{re.escape(each)}$" for each in ignore
+    ]
+    for name, module in skeleton.named_modules():
+        ignored = any(re.match(pattern, name) for pattern in patterns)
+        if isinstance(module, torch.nn.Linear) and ignored == (name in quantized):
+            raise Refused(
+                f"{name} is a linear layer that intake does not expect in {type(skeleton).__name__}, "
+                "so loaders would misread the quantized model. Choose profile none."
+            )

@@ -8,6 +8,8 @@ import sys
 import traceback
 from functools import cache
 
+import without_vision_kernels  # noqa: F401
+
 
 def version():
     from importlib.metadata import version

@@ -23,6 +23,7 @@ from vllm.utils.torch_utils import set_default_torch_dtype
 PLATFORM = type(current_platform)
 # Layers look these compiled operators up when they are made.
 ACTIVATIONS = ("silu_and_mul", "gelu_and_mul", "gelu_tanh_and_mul", "gelu_new", "relu_squared")
+OPERATORS = (*ACTIVATIONS, "rotary_embedding", "gelu_quick", "gelu_fast", "swigluoai_and_mul", "mul_and_silu")
 
 
 def build(folder, capability=90, ranks=1, rank=0, env=None, load=True, device="cpu"):
@@ -94,7 +95,7 @@ def _cuda(capability):
         for name, module in list(sys.modules.items())
         if name.startswith("vllm.") and "cutlass_fp8_supported" in vars(module)
     ]
-    for operator in ACTIVATIONS:
+    for operator in OPERATORS:
         setattr(torch.ops._C, operator, None)
     with ExitStack() as patches:
         for replacement in replacements:
