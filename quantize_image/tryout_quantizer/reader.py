@@ -14,7 +14,7 @@ from tryout_quantizer.stores.base import Bytes, StoredFile
 from tryout_quantizer.tensors import ITEM_BYTES, Shard, StoredTensor
 
 BLOCK_ELEMENTS = 1 << 20
-LOCAL_READ_BYTES = 2 * MIB
+LOCAL_READ_BYTES = 4 * MIB
 REQUEST_BYTES = 8 * MIB
 REQUESTS_IN_FLIGHT = 6
 

@@ -27,7 +27,8 @@ typedef union { float value; uint32_t bits; } word;
 
 enum format { PACKED_INT8, PACKED_INT4, INT8, FP8 };
 enum { DONE, LEFT_TO_NUMPY }; /* which has the errors, and divides by subnormal scales */
-enum { INFINITE = 0x7F80, SMALLEST_NORMAL = 0x0080, EPSILON = 0x3C00, TILE = 64 };
+enum { INFINITE = 0x7F80, SMALLEST_NORMAL = 0x0080, EPSILON = 0x3C00 };
+enum { TILE = 2048, CACHE_LINE = 32 }; /* in weights */
 
 INLINE float value_of(uint32_t bits) { return (word){.bits = bits}.value; }
 INLINE uint32_t bits_of(float value) { return (word){.value = value}.bits; }
@@ -58,14 +59,15 @@ INLINE uint16_t largest_of(const bfloat16 *weights, size_t count) {
 /* Turns each group's largest magnitude into its scale. */
 INLINE int make_scales(uint16_t *scales, size_t count, enum format format) {
     float half_range = format == FP8 ? 448 : format == PACKED_INT4 ? 7.5 : 127.5;
-    int unusual = 0;
+    uint32_t largest = 0, smallest_scale = EPSILON;
     for (size_t i = 0; i < count; i++) {
         uint32_t scale = to_bfloat16(value_of((uint32_t)scales[i] << 16) / half_range);
         scale = scale ? scale : EPSILON;
-        unusual |= (scales[i] >= INFINITE) | (scale < SMALLEST_NORMAL);
+        largest = MAX(largest, (uint32_t)scales[i]);
+        smallest_scale = MIN(smallest_scale, scale);
         scales[i] = scale;
     }
-    return unusual;
+    return largest >= INFINITE || smallest_scale < SMALLEST_NORMAL;
 }
 
 /* A quotient of two bfloat16 values is never near the middle of two others. So a product with the
@@ -93,18 +95,19 @@ INLINE void encode(const bfloat16 *weights, size_t count, uint16_t scale, enum f
 
 INLINE int in_groups(const bfloat16 *weights, size_t groups, size_t size, enum format format, uint8_t *codes,
                      uint16_t *scales) {
-    size_t tile = MAX(TILE * 128 / size, 1); /* the second pass finds it in the nearest cache */
+    size_t tile = MAX(TILE / size, 1); /* the second pass finds it in the nearest cache */
     for (size_t first = 0; first < groups; first += tile) {
         size_t end = MIN(first + tile, groups);
         for (size_t g = first; g < end; g++) scales[g] = largest_of(weights + g * size, size);
         if (make_scales(scales + first, end - first, format)) return LEFT_TO_NUMPY;
-        for (size_t g = first; g < end; g++)
-            encode(weights + g * size, size, scales[g], format, codes + g * size / (format == PACKED_INT4 ? 2 : 1));
+        for (size_t g = first; g < end; g++) {
+            for (size_t i = 0; i < size; i += CACHE_LINE) __builtin_prefetch(weights + (g + tile) * size + i);
+            size_t place = format == PACKED_INT4 ? g * size / 2 : g * size;
+            encode(weights + g * size, size, scales[g], format, codes + place);
+        }
     }
     return DONE;
 }
-
-ENTRY int largest_pattern(const bfloat16 *weights, size_t count) { return largest_of(weights, count); }
 
 ENTRY int quantize_groups(const bfloat16 *weights, size_t groups, size_t size, enum format format,
                           uint8_t *codes, uint16_t *scales) {
@@ -143,12 +146,13 @@ ENTRY int quantize_nvfp4(const bfloat16 *weights, size_t groups, float global_sc
     float divisor_of[128]; /* each FP8 scale */
     for (uint32_t code = 0; code < 128; code++)
         divisor_of[code] = (code < 8 ? code / 512.0f : value_of((code + (120 << 3)) << 20)) / global_scale;
-    for (size_t first = 0; first < groups; first += TILE) {
-        size_t count = MIN(TILE, groups - first);
+    for (size_t first = 0; first < groups; first += TILE / 16) {
+        size_t count = MIN(TILE / 16, groups - first);
         const pair *pairs = (const pair *)(weights + first * 16);
-        uint32_t of_pair[TILE * 8], overall = 0;
-        float divisors[TILE * 8];
-        for (size_t i = 0; i < count * 8; i++) of_pair[i] = MAX(pairs[i] << 16 & 0x7FFF0000, pairs[i] & 0x7FFF0000);
+        uint32_t of_pair[TILE / 2], overall = 0;
+        float divisors[TILE / 2];
+        for (size_t i = 0; i < count * 8; i++)
+            of_pair[i] = MAX(pairs[i] << 16 & 0x7FFF0000, pairs[i] & 0x7FFF0000);
         for (size_t g = 0; g < count; g++) {
             uint32_t largest = 0;
             for (size_t i = 0; i < 8; i++) largest = MAX(largest, of_pair[g * 8 + i]);
