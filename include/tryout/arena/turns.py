@@ -8,10 +8,11 @@ from tryout.domain.errors import ConflictError, WakeFailedError
 from tryout.domain.record import Record
 from tryout.registry import leases, wakes
 from tryout.registry.database import Registry
-from tryout.registry.records import serving_or_asleep
+from tryout.registry.records import sleepers_in_line
 from tryout.settings import Settings
 
 _ACTOR = "the arena"
+ENOUGH_SLEEPERS = 50
 
 
 def wake_next(registry: Registry, settings: Settings) -> list[str]:
@@ -19,7 +20,17 @@ def wake_next(registry: Registry, settings: Settings) -> list[str]:
     pause = timedelta(seconds=settings.arena_turn_seconds) / settings.gpu_capacity
     if not wakes.are_quiet_since(registry, datetime.now(UTC) - pause) or leases.submissions_wait(registry):
         return []
-    return wake_some(registry, settings, serving_or_asleep(registry), 1)
+    return wake_some(registry, settings, first_in_line(registry, settings), 1)
+
+
+def first_in_line(registry: Registry, settings: Settings) -> list[Record]:
+    """Enough sleepers to choose from. By default they are kept for ever, so there can be very many."""
+    found: list[Record] = []
+    for piece in sleepers_in_line(registry, ENOUGH_SLEEPERS):
+        found += contenders(piece, settings.min_family_friendly_score).values()
+        if len(found) >= ENOUGH_SLEEPERS:
+            break
+    return found
 
 
 def wake_some(registry: Registry, settings: Settings, records: Sequence[Record], count: int) -> list[str]:

@@ -9,7 +9,20 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, and_, asc, bindparam, desc, exists, func, select, true, tuple_
+from sqlalchemy import (
+    ColumnElement,
+    Select,
+    and_,
+    asc,
+    bindparam,
+    desc,
+    exists,
+    false,
+    func,
+    select,
+    true,
+    tuple_,
+)
 from sqlalchemy.orm import Session
 
 from tryout.domain.leaderboard import LeaderboardRow, View, frontier_of
@@ -17,7 +30,7 @@ from tryout.domain.lifecycle import Status
 from tryout.domain.listing import Search
 from tryout.registry.arena_totals import leaderboard_fields, seats_taken, with_totals
 from tryout.registry.labels import FEW, few_found, found_by
-from tryout.registry.rows import IS_REACHED, storable
+from tryout.registry.rows import storable
 from tryout.registry.sort_values import JUDGED, PROVISIONAL, score_name
 from tryout.registry.suite_scores import versions_to_rank_by
 from tryout.registry.tables import ArenaTotalsRow as Totals
@@ -41,8 +54,9 @@ class Board:
     def __init__(self, session: Session, view: View) -> None:
         self._session, self._view = session, view
         # A sleeper keeps its place among the deployed.
-        status = [IS_REACHED if view.status == Status.DEPLOYED else SubmissionRow.status == view.status]
-        status = status if view.status else []
+        has_status = SubmissionRow.status == view.status
+        has_status |= SubmissionRow.asleep if view.status == Status.DEPLOYED else false()
+        status = [has_status] if view.status else []
         owner = [SubmissionRow.owner == storable(view.owner)] if view.owner is not None else []
         self._ranked = self._matching = self._having(status, Search())
         if owner or view.label or view.display_name:

@@ -36,8 +36,9 @@ def refit(registry: Registry) -> None:
     if not (stored := _stored_totals(registry)):
         return
     with registry.reading() as session:
-        reached = session.scalars(select(ArenaTotalsRow.seat).join(SubmissionRow).where(IS_REACHED)).all()
-    votes, field = _tallies(registry, len(stored)), np.isin(np.arange(len(stored)), reached)
+        seats = select(ArenaTotalsRow.seat, SubmissionRow.asleep).join(SubmissionRow).where(IS_REACHED)
+        sleeps = dict(session.execute(seats).all())
+    votes, field = _tallies(registry, len(stored)), np.isin(np.arange(len(stored)), list(sleeps))
     earlier, margin, provisional = np.array([(r.rating, r.margin, r.provisional) for r in stored], float).T
     ratings = fit(votes, field, earlier).aligned_with(np.where(provisional, np.nan, earlier), margin)
     combined = None
@@ -51,7 +52,7 @@ def refit(registry: Registry) -> None:
         own, has_votes = _figures(ratings, row.seat), ratings.battles[row.seat] > 0
         own["rating"] = own["rating"] if has_votes else None
         both = _figures(combined, row.seat) if combined and (row.by_judge or has_votes) else None
-        is_idle = not field[row.seat] and row.changes == row.changes_when_rated
+        is_idle = sleeps.get(row.seat, True) and row.changes == row.changes_when_rated
         if not (is_idle and _is_close(own, row._mapping) and _is_close(both, row.combined)):
             changes.append(
                 own | _copies(row, own, both) | {"of": row.seat, "changes_when_rated": row.changes}

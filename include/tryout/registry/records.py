@@ -1,9 +1,8 @@
 """Read submissions."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterator, Sequence
 
-from sqlalchemy import Select, asc, desc, select
+from sqlalchemy import Select, asc, desc, func, select
 from sqlalchemy.orm import Session, selectinload
 
 from tryout.domain.capacity import Allocation
@@ -14,8 +13,9 @@ from tryout.domain.record import Record
 from tryout.measuring import kinds
 from tryout.registry.alias_holds import kept_for_rollbacks, names_of
 from tryout.registry.arena_totals import totals_of
+from tryout.registry.bulk import pieces
 from tryout.registry.database import Registry
-from tryout.registry.labels import few_found, found_by, labels_of
+from tryout.registry.labels import FEW, few_found, found_by, labels_of
 from tryout.registry.leases import allocations
 from tryout.registry.rows import (
     IS_REACHED,
@@ -26,7 +26,7 @@ from tryout.registry.rows import (
     valid_measurement,
 )
 from tryout.registry.sums import sums_of
-from tryout.registry.tables import ArtifactRow, AttemptRow, SubmissionRow
+from tryout.registry.tables import ArtifactRow, AttemptRow, EventRow, SubmissionRow
 from tryout.registry.wakes import is_waking
 
 _RELEASED_KINDS = frozenset(Kind)
@@ -34,7 +34,7 @@ _RELEASED_KINDS = frozenset(Kind)
 
 def get_record(registry: Registry, submission_id: str) -> Record:
     with registry.reading() as session:
-        return _describer(session, registry)(submission_row(session, submission_id))
+        return _described(session, registry, [submission_row(session, submission_id)])[0]
 
 
 def list_records(registry: Registry, status: Status | None = None) -> list[Record]:
@@ -47,6 +47,20 @@ def serving_or_asleep(registry: Registry) -> list[Record]:
     """All that a request can reach, oldest first."""
     with registry.reading() as session:
         return _records(session, registry, _matching(session, Selection()).where(IS_REACHED))
+
+
+def sleepers_in_line(registry: Registry, at_once: int) -> Iterator[list[Record]]:
+    """Those that have been in the arena: first any that are waking, then by how long they have slept."""
+    one = SubmissionRow
+    since = select(func.max(EventRow.at)).filter_by(submission_id=one.id).scalar_subquery()
+    sleeps_on = (one.status != Status.PENDING) & one.wake_asked_at.is_(None)
+    line = select(one.id).filter_by(asleep=True).where(one.arena_totals.has()).order_by(sleeps_on, since)
+    with registry.reading() as session:
+        ids = session.scalars(line).all()
+    for piece in pieces(ids, at_once):
+        with registry.reading() as session:
+            found = _records(session, registry, select(one).where(one.id.in_(piece)))
+        yield found
 
 
 def page_of_records(registry: Registry, selection: Selection) -> list[Record]:
@@ -76,14 +90,14 @@ def _matching(session: Session, selection: Selection) -> Select[SubmissionRow]:
 
 
 def _records(session: Session, registry: Registry, query: Select[SubmissionRow]) -> list[Record]:
-    return list(map(_describer(session, registry), session.scalars(query.options(selectinload("*")))))
+    return _described(session, registry, session.scalars(query.options(selectinload("*"))).all())
 
 
-def _describer(session: Session, registry: Registry) -> Callable[[SubmissionRow], Record]:
+def _described(session: Session, registry: Registry, rows: Sequence[SubmissionRow]) -> list[Record]:
     """What holds across submissions is read once, however many records are made."""
-    return partial(
-        _record, dependants(session), kept_for_rollbacks(session), allocations(session, registry.limits)
-    )
+    needed = dependants(session, [row.id for row in rows] if len(rows) <= FEW else None)
+    kept, gpus = kept_for_rollbacks(session), allocations(session, registry.limits)
+    return [_record(needed, kept, gpus, row) for row in rows]
 
 
 def owners(registry: Registry) -> list[str]:

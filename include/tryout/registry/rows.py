@@ -1,7 +1,7 @@
 """The steps that every change to a submission's row goes through."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -82,13 +82,16 @@ def _change(row: SubmissionRow, status: Status, actor: str, reason: str, asleep:
         stop_measurements(row.measurements, f"It was stopped, because the submission became {status}.")
 
 
-def dependants(session: Session) -> dict[str, list[str]]:
-    """For each submission that is needed, the pending, deployed and sleeping ones that need it."""
-    query = (
-        select(NeedRow.needed_id, NeedRow.submission_id)
-        .join(SubmissionRow, SubmissionRow.id == NeedRow.submission_id)
-        .where(_IS_LIVE)
+def dependants(session: Session, of: Collection[str] | None = None) -> dict[str, list[str]]:
+    """For each that is needed, or each `of` these, the pending, deployed and sleeping ones that need it."""
+    query = select(NeedRow.needed_id, NeedRow.submission_id).join(
+        SubmissionRow, SubmissionRow.id == NeedRow.submission_id
     )
+    if of is None:
+        query = query.where(_IS_LIVE)
+    else:
+        is_live = SubmissionRow.status.in_([Status.PENDING, Status.DEPLOYED]) | SubmissionRow.asleep
+        query = query.where(NeedRow.needed_id.in_(of), is_live)
     found: dict[str, list[str]] = {}
     for needed, dependant in session.execute(query.order_by(NeedRow.submission_id)):
         found.setdefault(needed, []).append(dependant)

@@ -10,6 +10,7 @@ from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
 from tryout.arena.battles import contenders
+from tryout.arena.turns import ENOUGH_SLEEPERS, first_in_line
 from tryout.domain import lifecycle
 from tryout.domain.errors import NotFoundError, TryoutError
 from tryout.domain.leaderboard import View
@@ -100,9 +101,16 @@ def submission(request: Request, submission_id: str, user: GetUserDep, services:
 
 @app.get("/arena")
 def arena(request: Request, user: GetUserDep, services: ServicesDep) -> Response:
-    deployed = records.serving_or_asleep(services.registry)
-    count = len(contenders(deployed, services.settings.min_family_friendly_score))
-    return render(request, "arena.html", contenders=count, may_write=is_allowed(user, "POST"))
+    sleepers = first_in_line(services.registry, services.settings)
+    deployed = records.list_records(services.registry, Status.DEPLOYED)
+    count = len(contenders(deployed + sleepers, services.settings.min_family_friendly_score))
+    return render(
+        request,
+        "arena.html",
+        contenders=count,
+        or_more=len(sleepers) >= ENOUGH_SLEEPERS,
+        may_write=is_allowed(user, "POST"),
+    )
 
 
 @app.get("/static/{name}")
