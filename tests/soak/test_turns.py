@@ -93,7 +93,9 @@ def test_a_fault_during(stack, publish, moment, fault):
             assert not is_answered(stack, sleeper)
             eventually(lambda: stack.workloads(sleeper), interval=0.1)
             busy = stack.record(sleeper)
-        FAULTS[fault](stack, stack.run_of(busy), busy)
+        if fault == "pod killed":
+            eventually(lambda: stack.process_with("tryout-runtime", sleeper["submission_id"]), interval=0.1)
+        FAULTS[fault](stack, stack.run_of(busy), sleeper)
         eventually(lambda: is_idle(stack), seconds=600)
         eventually(lambda: all(found["outcome"] == "mended" for found in stack.reconcile()))
         reconcile_and_audit(stack)
