@@ -11,7 +11,7 @@ from typing import TypeVar
 from fastapi.concurrency import run_in_threadpool
 
 from tryout.arena.battles import contenders
-from tryout.arena.turns import wake_some
+from tryout.arena.turns import first_in_line, wake_some
 from tryout.domain.aliases import Alias, Promotion
 from tryout.domain.errors import AsleepError, WakeFailedError
 from tryout.domain.lifecycle import Status
@@ -19,7 +19,7 @@ from tryout.domain.record import Record
 from tryout.domain.reply_targets import ReplyTarget
 from tryout.hosting.kinds import deployed_target, reply_target
 from tryout.registry import aliases, wakes
-from tryout.registry.records import get_record, serving_or_asleep
+from tryout.registry.records import get_record, list_records
 from tryout.services import Directory
 from tryout.settings import Settings
 
@@ -82,14 +82,13 @@ async def promote_once_awake(directory: Directory, alias: str, promotion: Promot
 def filled_arena(directory: Directory) -> list[Record]:
     """The deployed submissions. It raises AsleepError while sleepers are on their way to make up a battle."""
     registry, settings = directory.registry, directory.settings
-    records = serving_or_asleep(registry)
-    deployed = [record for record in records if not record.asleep]
+    deployed = list_records(registry, Status.DEPLOYED)
     lacking = 2 - len(contenders(deployed, settings.min_family_friendly_score))
     # On one GPU, each would only take the other's place.
     if (
         lacking > 0
         and settings.gpu_capacity > 1
-        and len(wake_some(registry, settings, records, lacking)) == lacking
+        and len(wake_some(registry, settings, first_in_line(registry, settings), lacking)) == lacking
     ):
         raise AsleepError("Models are being woken for a battle. Try again shortly.", _retry_after(settings))
     return deployed
