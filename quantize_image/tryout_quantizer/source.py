@@ -56,7 +56,8 @@ class Source:
         batch: Batch = []
         for block, data in self.reader.read_run(run):
             with self.merged(block, data) as merged:
-                check_finite(merged, block.tensor.dtype)
+                if block.tensor.shape:  # a single number may be a bound, and then infinite on purpose
+                    check_finite(merged, block.tensor.dtype)
             batch.append((block, merged))
             self.on_read(block.size)
         return batch

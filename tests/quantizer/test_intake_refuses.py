@@ -147,7 +147,7 @@ def test_fused_experts(tmp_path):
         weights["model.layers.0.mlp.experts.gate_up_proj"] = weights.pop(
             "model.layers.0.mlp.experts.0.up_proj.weight"
         )
-    assert "save_original_format=True" in refusal(source)
+    assert "no stack of experts" in refusal(source)
 
 
 @pytest.mark.parametrize(

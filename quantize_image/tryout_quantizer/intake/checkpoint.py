@@ -12,6 +12,7 @@ from tryout_quantizer.intake.documents import fetch_documents, parse_object
 from tryout_quantizer.intake.header import read_shards
 from tryout_quantizer.intake.passed_over import some, unused_files
 from tryout_quantizer.intake.remote_code import without_remote_code, without_remote_tokenizer
+from tryout_quantizer.intake.saved_names import saved_tensors
 from tryout_quantizer.intake.tied_head import with_true_tie
 from tryout_quantizer.intake.tokenizer_files import COPIED_FILES
 from tryout_quantizer.intake.wrappers import unwrapped_config, unwrapped_tensors, without_stale_quantization
@@ -36,8 +37,9 @@ class Checkpoint:
 
     @cached_property
     def tensors(self) -> dict[str, StoredTensor]:
-        """By their names in the bare model, which may differ from the stored ones."""
-        return unwrapped_tensors(tensor for shard in self.shards for tensor in shard.tensors)
+        """By the names that save_pretrained gives the bare model's, which may differ from the stored ones."""
+        stored = (tensor for shard in self.shards for tensor in shard.tensors)
+        return saved_tensors(self.config, unwrapped_tensors(stored))
 
 
 def holds_full_weights(listing: Listing) -> bool:

@@ -7,10 +7,11 @@ from typing import Any
 
 from tryout_quantizer.errors import Refused
 from tryout_quantizer.intake.adapter import ADAPTER_WEIGHTS, MERGE_IT_YOURSELF, Adapter
-from tryout_quantizer.intake.architectures import CHAT_SUFFIX, REWARD_SUFFIX, identify
+from tryout_quantizer.intake.architectures import REWARD_SUFFIX, identify, reward_class
 from tryout_quantizer.intake.checkpoint import Checkpoint
-from tryout_quantizer.intake.decoder import EMBEDDING
-from tryout_quantizer.intake.tied_head import embedding_names, look_equal, untied
+from tryout_quantizer.intake.classes import embedding_names, find_class, text_part
+from tryout_quantizer.intake.saved_names import adapter_names
+from tryout_quantizer.intake.tied_head import look_equal, untied
 from tryout_quantizer.intake.wrappers import unwrapped_tensors
 from tryout_quantizer.tensors import FLOAT_NAMES, StoredTensor
 
@@ -46,20 +47,23 @@ def plan_merge(adapter: Adapter, base: Checkpoint) -> Merged:
             f"The adapter's base {adapter.base} is already quantized, so nothing can be merged into it. "
             "Name the unquantized model in base_model_name_or_path."
         )
-    if (architecture := identify(base.config)).family is None:
+    if find_class((architecture := identify(base.config)).name) is None:
         raise Refused(f"Adapters are not merged into {architecture.name}. {MERGE_IT_YOURSELF}")
-    factors, whole = _sort_tensors(adapter)
+    factors, own = _sort_tensors(adapter)
+    in_the_base = adapter_names(base.config, base.tensors)
+    whole = {in_the_base(name): tensor for name, tensor in own.items()}
+    adapted = {in_the_base(f"{module}.weight"): module for module in factors}
+    if len(adapted) < len(factors):
+        raise Refused("The adapter changes one matrix under two names. Save it again with save_pretrained.")
     config = _merged_config(adapter, base, whole)
     tensors = base.tensors | whole
     embedding, head, tied = embedding_names(base.config)
-    adapted = {f"{module}.weight" for module in factors}
     if tied and {embedding, head} & {*adapted, *whole} and "score.weight" not in tensors:
-        pair, tied = _on_a_tied_base(adapter, base, whole, adapted)
+        pair, tied = _on_a_tied_base(adapter, base, whole, set(adapted))
         tensors = {name: tensor for name, tensor in tensors.items() if name != head} | pair
-        rows = {"vocab_size": pair[embedding].shape[0]} if pair[embedding].shape else {}
-        config = (config if tied else untied(config)) | (rows if "vocab_size" in config else {})
+        config = _with_rows_of(pair[embedding], config if tied else untied(config))
     updates = {
-        f"{module}.weight": _update(adapter, module, parts, tensors) for module, parts in factors.items()
+        name: _update(adapter, module, factors[module], tensors.get(name)) for name, module in adapted.items()
     }
     return Merged(config, tensors, updates)
 
@@ -120,22 +124,28 @@ def _merged_config(adapter: Adapter, base: Checkpoint, whole: dict[str, StoredTe
     config = dict(base.config)
     name = config["architectures"][0]
     if (score := whole.get("score.weight")) and len(score.shape) == 2 and score.shape[0] <= 1 << 16:
-        config["architectures"] = [name.replace(CHAT_SUFFIX, REWARD_SUFFIX)]
+        config["architectures"] = [reward_class(name)]
         if len(config.get("id2label") or ()) != score.shape[0]:
             config["id2label"] = {str(n): f"LABEL_{n}" for n in range(score.shape[0])}
             config["label2id"] = {f"LABEL_{n}": n for n in range(score.shape[0])}
             config.pop("num_labels", None)
     elif adapter.settings.values.get("task_type") == "SEQ_CLS" and not name.endswith(REWARD_SUFFIX):
         raise Refused("The adapter is a classifier's but holds no score head. Add score to modules_to_save.")
-    if (embedding := whole.get(EMBEDDING)) and embedding.shape:
-        config["vocab_size"] = embedding.shape[0]  # training may have added tokens
-    return config
+    embedding = whole.get(embedding_names(base.config)[0])
+    return _with_rows_of(embedding, config) if embedding else config
+
+
+def _with_rows_of(embedding: StoredTensor, config: dict[str, Any]) -> dict[str, Any]:
+    """Training may have added tokens."""
+    rows = {"vocab_size": embedding.shape[0]} if embedding.shape else {}
+    if (text := text_part(config)) is config:
+        return config | rows
+    return config | {"text_config": text | rows} | (rows if "vocab_size" in config else {})
 
 
 def _update(
-    adapter: Adapter, module: str, parts: dict[str, StoredTensor], tensors: dict[str, StoredTensor]
+    adapter: Adapter, module: str, parts: dict[str, StoredTensor], target: StoredTensor | None
 ) -> LowRankUpdate:
-    target = tensors.get(f"{module}.weight")
     if target is None or len(target.shape) != 2:
         raise Refused(
             f"The adapter changes {module}, a matrix that {adapter.base} does not store. {_WRONG_BASE}"

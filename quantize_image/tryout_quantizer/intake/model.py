@@ -5,7 +5,7 @@ from typing import Any
 
 from tryout_quantizer.errors import Refused
 from tryout_quantizer.intake.adapter import ADAPTER_CONFIG, MERGE_IT_YOURSELF, Adapter, read_adapter
-from tryout_quantizer.intake.architectures import FAMILIES, Architecture, identify
+from tryout_quantizer.intake.architectures import Architecture, identify
 from tryout_quantizer.intake.beside_weights import ADAPTER_FILES, adapter_left_out
 from tryout_quantizer.intake.checkpoint import (
     Checkpoint,
@@ -13,10 +13,12 @@ from tryout_quantizer.intake.checkpoint import (
     holds_full_weights,
     read_checkpoint,
 )
-from tryout_quantizer.intake.decoder import Decoder, read_decoder
+from tryout_quantizer.intake.decoder import Decoder
 from tryout_quantizer.intake.merges import LowRankUpdate, Merged, plan_merge
 from tryout_quantizer.intake.passed_over import unused_files, without_value_head
-from tryout_quantizer.intake.shapes import Weight, match_weights
+from tryout_quantizer.intake.saved_names import with_split_experts
+from tryout_quantizer.intake.shapes import Weight
+from tryout_quantizer.intake.structure import Structure, read_structure
 from tryout_quantizer.intake.tokenizer_files import check_tokenizer_files
 from tryout_quantizer.limits import Limits
 from tryout_quantizer.stores.base import Listing
@@ -31,12 +33,13 @@ class Model:
     config: dict[str, Any]
     tokenizer_files: dict[str, bytes]
     architecture: Architecture
-    decoder: Decoder | None  # None when the weights are passed through unchecked
+    decoder: Decoder | None  # only for the families that decoder.py knows
     weights: list[Weight]
     shards: list[Shard]  # the adapter's comes last
     updates: dict[str, LowRankUpdate]
     merged_from: tuple[Adapter, Checkpoint] | None = None
     notes: tuple[str, ...] = ()  # on weights that are passed over, and on what was put right
+    structure: Structure | None = None  # None when the weights are passed through unchecked
 
     @property
     def listings(self) -> list[Listing]:
@@ -104,21 +107,15 @@ def _checked(
     already_quantized = bool(config.get("quantization_config")) or "hf_quant_config.json" in tokenizer_files
     if quantizing and already_quantized:
         raise Refused("The model is already quantized. Choose profile none, or submit the original.")
-    if quantizing and architecture.family is None:
-        raise Refused(
-            f"{architecture.name} cannot be quantized; {', '.join(FAMILIES)} can. "
-            "Choose profile none to serve it as it is."
-        )
-    if architecture.family and not already_quantized:
-        decoder = read_decoder(config, architecture)
-        weights = match_weights(decoder, tensors)
-    else:
-        decoder, weights = None, [Weight(name, tensor) for name, tensor in tensors.items()]
+    structure = None if already_quantized else read_structure(config, architecture, tensors, quantizing)
+    decoder = structure.decoder if structure else None
+    weights = structure.weights if structure else [Weight(name, tensor) for name, tensor in tensors.items()]
+    shards = with_split_experts(shards, list(merged.tensors.values()))
     check_tokenizer_files(tokenizer_files, config)
     model = Model(
         listing, base, config, tokenizer_files, architecture, decoder, weights, shards, merged.updates
     )
-    return replace(model, notes=tuple(notes))
+    return replace(model, structure=structure, notes=(*notes, *(structure.notes if structure else ())))
 
 
 def _check_named_base(adapter: Adapter) -> None:

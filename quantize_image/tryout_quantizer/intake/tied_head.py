@@ -6,6 +6,7 @@ transformers unties two that differ. vLLM obeys the config and drops the head, s
 import zlib
 from typing import Any
 
+from tryout_quantizer.intake.classes import embedding_names
 from tryout_quantizer.limits import MIB
 from tryout_quantizer.stages import map_at_once
 from tryout_quantizer.stores.base import Bytes
@@ -13,10 +14,6 @@ from tryout_quantizer.tensors import StoredTensor
 
 SAMPLE_BYTES = 4 * MIB
 _WINDOWS = 4
-
-
-def embedding_names(config: dict[str, Any]) -> tuple[str, str, bool]:
-    return "model.embed_tokens.weight", "lm_head.weight", config.get("tie_word_embeddings") is True
 
 
 def look_equal(first: StoredTensor, second: StoredTensor, sample: int | None = None) -> bool:

@@ -8,6 +8,7 @@ from tryout_quantizer.intake.checkpoint import Checkpoint
 from tryout_quantizer.intake.decoder import EMBEDDING
 from tryout_quantizer.intake.documents import dump_object
 from tryout_quantizer.intake.model import Model
+from tryout_quantizer.intake.oddities import SHARES_A_BASE
 from tryout_quantizer.intake.own_tokenizer import tokenizer_differences
 from tryout_quantizer.intake.tokenizer_files import has_tokenizer
 from tryout_quantizer.limits import LORA_RANKS
@@ -48,8 +49,10 @@ def _obstacles_in_weights(model: Model, adapter: Adapter, base: Checkpoint) -> l
         obstacles.append("it uses DoRA")
     if model.architecture.kind == "reward":
         obstacles.append("it is a reward model, and only chat models share a base")
-    if model.decoder and model.decoder.experts:
+    if any("experts." in weight.name for weight in model.weights):
         obstacles.append("its base is a mixture of experts")
+    elif not (model.architecture.family or model.architecture.name in SHARES_A_BASE):
+        obstacles.append(f"its base is a {model.architecture.name}, on which vLLM's adapters are not tested")
     whole = [weight.name for weight in model.weights if weight.source.file is adapter.shard.file]
     if saved := [name for name in whole if name != "score.weight"]:
         obstacles.append(f"it has saved modules or biases, which replace the base's ({_some(saved)})")
