@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 
 from tryout_quantizer.artifact import ArtifactWriter
 from tryout_quantizer.devices import choose_device, prepare_torch
@@ -84,6 +85,17 @@ def _plan(job: Job) -> Recipe:
             f"{job.source} has changed since it was checked: its artifact key is {recipe.plan.artifact_key}, "
             f"not {job.expect_key}. Submit it again."
         )
+    model, quantizing = recipe.model, recipe.layout.scheme is not None
+    # A decoder's tensors are checked in full already, and passing a model through must work without torch.
+    if (
+        model.structure
+        and not model.decoder
+        and (quantizing or (find_spec("torch") and find_spec("transformers")))
+    ):
+        prepare_torch()
+        from tryout_quantizer.intake.skeleton import confirm
+
+        confirm(model, quantizing)
     return recipe
 
 

@@ -86,7 +86,7 @@ def lay_out_unmerged(adapter: Unmerged) -> Layout:
 
 
 def stored_as(weight: Weight, scheme: Scheme | None, dtype: str | None) -> list[Tensor]:
-    dtype = dtype or weight.source.dtype
+    dtype = dtype if dtype and not weight.keeps_dtype else weight.source.dtype
     if scheme is None or not weight.quantizable:
         return [Tensor(weight.name, dtype, weight.source.shape)]
     name, (rows, columns) = weight.name, weight.source.shape
@@ -131,11 +131,8 @@ def _index(shards: list[OutputShard]) -> bytes:
 def _config(model: Model, scheme: Scheme | None, dtype: str | None) -> bytes:
     config = dict(model.config)
     config.pop("transformers_weights", None)  # would point loaders at a file that the output does not have
-    if scheme and dtype and model.decoder:
-        ignore = ["lm_head", "score"] if model.decoder.labels else ["lm_head"]
-        # A pattern, because loaders call Mixtral's router both block_sparse_moe.gate and mlp.gate.
-        routers = [r"re:.*\.gate$"] if model.decoder.experts else []
-        config["quantization_config"] = scheme.to_config(ignore + routers)
+    if scheme and dtype and model.structure:
+        config["quantization_config"] = scheme.to_config(list(model.structure.ignore))
         # transformers unpacks nvfp4 to bfloat16, whatever the rest of the model is in.
         config["dtype"] = config["torch_dtype"] = FLOAT_NAMES["BF16" if scheme.nvfp4 else dtype]
     return dump_object(config)

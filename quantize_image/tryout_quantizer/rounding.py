@@ -36,7 +36,10 @@ def round_weights(recipe: Recipe, source: Source, write: Callable[[Bytes], None]
             if scheme and dtype and source.weights[tensor].quantizable:
                 global_scale = global_scale_of(tensor) if global_scale_of else 1.0
                 return block, *kernel(merged, tensor.dtype, tensor.shape[1], scheme, dtype, global_scale)
-            return block, convert(merged, tensor.dtype, dtype or tensor.dtype), None
+            target = dtype if dtype and not source.weights[tensor].keeps_dtype else tensor.dtype
+            if not tensor.shape and target == tensor.dtype:
+                return block, merged, None  # a single number may be a bound, and then infinite on purpose
+            return block, convert(merged, tensor.dtype, target), None
 
     def convert_batch(batch: Batch) -> list[Converted]:
         return [convert_block(block, data) for block, data in batch if block.tensor in source.weights]
