@@ -116,7 +116,7 @@ def prepare(
     chosen, access = find_profile(profile, group_size), access or Access()
     listing = open_source(source, revision, access, limits.max_files, allow_folder)
     model = read_model(listing, chosen.scheme is not None, base_revision, access, limits, base_model)
-    scheme = fit_scheme(chosen, group_size, model.decoder, model.weights) if model.decoder else None
+    scheme = fit_scheme(chosen, group_size, model.decoder, model.weights) if model.structure else None
     layout = lay_out(model, scheme, chosen.calibrated)
     parameters = _count_parameters(model)
     quantized = sum(weight.source.elements for weight in model.weights if scheme and weight.quantizable)
@@ -159,8 +159,8 @@ def _plan_unmerged(model: Model, max_rank: int) -> tuple[AdapterPlan | None, Lay
 
 def _count_parameters(model: Model) -> int:
     """A tied head counts once. An already quantized model counts its stored numbers."""
-    tied = model.decoder is not None and model.decoder.tied
-    return sum(w.source.elements for w in model.weights if not (tied and w.name == "lm_head.weight"))
+    copy = model.structure.stored_copy if model.structure else None
+    return sum(weight.source.elements for weight in model.weights if weight.name != copy)
 
 
 def _artifact_key(profile: str, shards: list[Shard], model: Model, layout: Layout) -> str:
@@ -173,4 +173,12 @@ def _artifact_key(profile: str, shards: list[Shard], model: Model, layout: Layou
         # config.json is among these, and holds the scheme with its group size.
         "small_files": {name: hashlib.sha256(data).hexdigest() for name, data in layout.small_files.items()},
     }
+    if model.decoder is None and not _keeps_its_tensors(model):
+        # Earlier releases passed the same files through tensor for tensor, under the key without this.
+        deciding["headers"] = [hashlib.sha256(shard.header).hexdigest() for shard in layout.shards]
     return hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()
+
+
+def _keeps_its_tensors(model: Model) -> bool:
+    stored = sum(len(shard.tensors) for shard in model.shards)
+    return len(model.weights) == stored and all(weight.name == weight.source.name for weight in model.weights)

@@ -3,6 +3,8 @@ from dataclasses import asdict
 import pytest
 
 from tests import commands
+from tests.quantizer.checkpoints import update_json
+from tests.tiny_classes import make_any
 from tests.tiny_models import make_model
 from tryout.domain.errors import RefusedError
 from tryout.domain.sizing import GIB, Footprint, Hardware, gpus_for
@@ -52,6 +54,7 @@ def test_intake_reads_the_footprint_and_refuses_by_it(tmp_path, monkeypatch):
             "cache_bytes_per_token": 2 * 2 * 32 * 4,
             "kv_heads": 2,
             "divides_by": ways,
+            **dict.fromkeys(("sliding_bytes_per_token", "window", "state_bytes"), 0),
         }
         for plan, ways in zip(plans, (2, 4), strict=True)
     ]
@@ -75,3 +78,36 @@ EXPERTS = {"hidden_size": 256, "moe_intermediate_size": 256, "intermediate_size"
 )
 def test_a_split_must_suit_the_vocabulary_and_the_dense_layers_among_experts(tmp_path, family, shape, ways):
     assert plan_quantization(str(make_model(tmp_path, family, **shape)), "w8a16").footprint.divides_by == ways
+
+
+# Each has layers with 2 key-value heads of width 32, which take 256 bytes a token.
+@pytest.mark.parametrize(
+    ("name", "changes", "expected"),
+    [
+        # An old config, which leaves it to the class to make every other layer slide.
+        ("Gemma2ForCausalLM", {"layer_types": None}, (256, 256, 4096, 0, 2)),
+        # The last two layers of four read the others' cache.
+        ("Gemma3nForCausalLM", {}, (256, 256, 512, 0, 2)),
+        # Two recurrent layers with 4 states of 32 by 32, and one that attends.
+        ("Qwen3_5ForCausalLM", {}, (256, 0, 0, 2 * 4 * 32 * 32 * 4, 2)),
+        # Two layers that hold a vector of 128 and 32 rotated numbers, which no GPU can do without.
+        ("DeepseekV3ForCausalLM", {}, (2 * 160 * 2, 0, 0, 0, 1)),
+    ],
+)
+def test_sliding_recurrent_and_latent_caches(tmp_path, name, changes, expected):
+    update_json(make_any(tmp_path, name) / "config.json", **changes)
+    found = plan_quantization(str(tmp_path), "w8a16").footprint
+    caches = (found.cache_bytes_per_token, found.sliding_bytes_per_token, found.window, found.state_bytes)
+    assert (*caches, found.kv_heads) == expected
+
+
+def test_a_sliding_cache_stops_growing_and_a_state_counts_for_each_sequence():
+    # Gemma-3-27B's shapes: 10 layers see everything and 52 slide, each with 16 heads of width 128.
+    layer, hardware = 16 * 128 * 4, Hardware(80 * GIB, 1, 8)
+    whole = Footprint(weight_bytes=28 * GIB, cache_bytes_per_token=62 * layer, kv_heads=16, divides_by=8)
+    parts = {"cache_bytes_per_token": 10 * layer, "sliding_bytes_per_token": 52 * layer, "window": 1024}
+    sliding = whole.model_copy(update=parts)
+    assert [gpus_for(each, 131_072, hardware, 1088) for each in (whole, sliding)] == [2, 1]
+    assert sliding.bytes_on_each(1, 1000) == whole.bytes_on_each(1, 1000)
+    recurrent = whole.model_copy(update={"state_bytes": GIB})
+    assert recurrent.bytes_on_each(2, 1000) - whole.bytes_on_each(2, 1000) == pytest.approx(8 * GIB / 0.9)

@@ -111,18 +111,14 @@ def _ignore(known: ModelClass, roles: dict[str, str]) -> tuple[str, ...]:
         return {name.removesuffix(".weight") for each in saved for name in (each, renamed(each, in_memory))}
 
     quantized, left = modules(classes.QUANTIZED), modules(classes.MATRIX)
-    patterns = {rf"re:(.*\.)?{_shortest_end(module, quantized)}$" for module in {*left, "lm_head"}}
-    towers = {tower.rpartition(".")[2] for tower in known.towers} | set(
-        oddities.ALSO_IGNORED.get(known.name, ())
-    )
-    if classes.STACKED in roles.values():
-        towers.add("experts")
-    patterns |= {rf"re:(.*\.)?{re.escape(tower)}(\..*)?$" for tower in towers}
-    return ("lm_head", *sorted(patterns))
+    ends = {_shortest_end(module, quantized) for module in (*left, "lm_head")}
+    ends |= {re.escape(tower.rpartition(".")[2]) for tower in known.towers}
+    ends |= {*oddities.ALSO_IGNORED.get(known.name, ()), *["experts"] * (classes.STACKED in roles.values())}
+    return ("lm_head", *(rf"re:(.*\.)?{end}(\..*)?$" for end in sorted(ends)))
 
 
 def _shortest_end(module: str, quantized: set[str]) -> str:
     parts = module.split(".")
     ends = (".".join(parts[start:]) for start in reversed(range(len(parts))) if parts[start] != "#")
-    end = next((end for end in ends if not any(other.endswith(f".{end}") for other in quantized)), module)
+    end = next((end for end in ends if not any(f".{end}." in f".{other}." for other in quantized)), module)
     return r"\d+".join(map(re.escape, end.split("#")))

@@ -26,9 +26,9 @@ ACTIVATIONS = ("silu_and_mul", "gelu_and_mul", "gelu_tanh_and_mul", "gelu_new", 
 OPERATORS = (*ACTIVATIONS, "rotary_embedding", "gelu_quick", "gelu_fast", "swigluoai_and_mul", "mul_and_silu")
 
 
-def build(folder, capability=90, ranks=1, rank=0, env=None, load=True, device="cpu"):
+def build(folder, capability=90, ranks=1, rank=0, env=None, load=True, device="cpu", text_only=False):
     """Give the kernels that were picked and, with `load`, the tensors that were left unread."""
-    with built(folder, capability, ranks, rank, env, device) as (model, settings):
+    with built(folder, capability, ranks, rank, env, device, text_only=text_only) as (model, settings):
         return {
             "runner": settings.model_config.runner_type,
             "kernels": sorted({kernel for module in model.modules() for kernel in _kernels(module)}),
@@ -37,12 +37,12 @@ def build(folder, capability=90, ranks=1, rank=0, env=None, load=True, device="c
 
 
 @contextmanager
-def built(folder, capability=90, ranks=1, rank=0, env=None, device="cpu", lora=None):
+def built(folder, capability=90, ranks=1, rank=0, env=None, device="cpu", lora=None, text_only=False):
     leave_the_engine_out()
     with patch.dict(os.environ, env or {}), ExitStack() as patches:
         found = DeviceCapability(*divmod(capability, 10))
         patches.enter_context(patch.object(PLATFORM, "get_device_capability", return_value=found))
-        settings = _settings(folder, ranks, lora)
+        settings = _settings(folder, ranks, lora, text_only)
         patches.enter_context(_one_of(ranks, rank))
         patches.enter_context(_cuda(capability))
         patches.enter_context(config.set_current_vllm_config(settings))
@@ -51,11 +51,13 @@ def built(folder, capability=90, ranks=1, rank=0, env=None, device="cpu", lora=N
         yield model, settings
 
 
-def _settings(folder, ranks, lora):
+def _settings(folder, ranks, lora, text_only):
     parallel = config.ParallelConfig()
     parallel.tensor_parallel_size = ranks  # the constructor would count this machine's GPUs
     return config.VllmConfig(
-        model_config=config.ModelConfig(folder, max_model_len=128, enforce_eager=True),
+        model_config=config.ModelConfig(
+            folder, max_model_len=128, enforce_eager=True, language_model_only=text_only
+        ),
         parallel_config=parallel,
         lora_config=lora,
         compilation_config=config.CompilationConfig(mode=0, custom_ops=["none"]),
@@ -96,7 +98,7 @@ def _cuda(capability):
         if name.startswith("vllm.") and "cutlass_fp8_supported" in vars(module)
     ]
     for operator in OPERATORS:
-        setattr(torch.ops._C, operator, None)
+        setattr(torch.ops._C, operator, MagicMock())
     with ExitStack() as patches:
         for replacement in replacements:
             patches.enter_context(patch.object(*replacement))
@@ -141,6 +143,14 @@ def _load(model, settings):
             marks.append(tensor.unread)
             yield name, tensor
 
+    def tracked(model, loaded, **others):
+        # Shared experts have a second name, under the module that runs them beside the others.
+        parameters = dict(model.named_parameters(remove_duplicate=False))
+        filled = {id(parameters[name]) for name in loaded or () if name in parameters}
+        aliases = {name for name, parameter in parameters.items() if id(parameter) in filled}
+        track(model, loaded and loaded | aliases, **others)
+
+    track, loader.track_weights_loading = loader.track_weights_loading, tracked
     loader.get_all_weights = watched
     loader.load_weights(model, settings.model_config)
     return sorted(name for unread in marks for name in unread)
