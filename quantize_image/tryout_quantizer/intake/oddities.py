@@ -32,6 +32,15 @@ NOT_QUANTIZED = UNDESCRIBED | _by_class(
         "it is an encoder": "Bert+reward ModernBert+reward Roberta+reward XLMRoberta+reward",
         "its layers are not linear ones, but transformers' Conv1D": "GPT2+reward =GPT2LMHeadModel",
         "vLLM has dropped it": "Bamba FalconMamba Jamba Jamba+reward Mamba",
+        "transformers joins or splits its stored matrices as it loads them, and fails on quantized ones": """
+            Ernie4_5_VLMoe+towers Glm5Next+towers HrmText Inkling2+towers Inkling2Loop+towers Inkling+towers
+            KimiLinear MiniMaxM3Sparse+towers Molmo2+towers
+        """,
+        "transformers fails to load its packed weights": """
+            Falcon Falcon+reward GPTBigCode GPTBigCode+reward Mamba2
+        """,
+        "transformers loads a quantized one with random experts": "Llama4 Llama4+towers",
+        "vLLM fails to load its packed weights": "Bloom Bloom+reward",
     }
 )
 REFUSED = _by_class(
@@ -58,8 +67,9 @@ REFUSED = _by_class(
             FastVlm+towers PerceptionLM+towers
         """,
         "it does not write text from text alone": """
-            Blip2+towers Gemma4Assistant Gemma4UnifiedAssistant =IdeficsForVisionText2Text InstructBlip+towers
-            InstructBlipVideo+towers Kosmos2+towers PI05+towers PI0+towers
+            Blip2+towers =DiffusionGemmaForBlockDiffusion Gemma4Assistant Gemma4UnifiedAssistant
+            =IdeficsForVisionText2Text InstructBlip+towers InstructBlipVideo+towers Kosmos2+towers PI05+towers
+            PI0+towers
         """,
         "it has an encoder and a decoder": "T5Gemma2+towers",
         "Tryout's tests cannot build a tiny model of it, so nothing shows that it would come out right": """

@@ -111,7 +111,8 @@ def _ignore(known: ModelClass, roles: dict[str, str]) -> tuple[str, ...]:
         return {name.removesuffix(".weight") for each in saved for name in (each, renamed(each, in_memory))}
 
     quantized, left = modules(classes.QUANTIZED), modules(classes.MATRIX)
-    ends = {_shortest_end(module, quantized) for module in (*left, "lm_head")}
+    heads = ("lm_head", (known.head or "lm_head").removesuffix(".weight"))
+    ends = {_shortest_end(module, quantized) for module in (*left, *heads)}
     ends |= {re.escape(tower.rpartition(".")[2]) for tower in known.towers}
     ends |= {*oddities.ALSO_IGNORED.get(known.name, ()), *["experts"] * (classes.STACKED in roles.values())}
     return ("lm_head", *(rf"re:(.*\.)?{end}(\..*)?$" for end in sorted(ends)))
