@@ -17,6 +17,7 @@ class Receiver:
     url: str = ""
     status: int = 204
     refused: str | None = None  # the start of a type that it does not know
+    refusal: int = 422
     taken: list = field(default_factory=list)
     ids: list = field(default_factory=list)  # of every try
 
@@ -24,7 +25,7 @@ class Receiver:
         event = Webhook(SECRET).verify(await request.read(), dict(request.headers))
         self.ids.append(request.headers["webhook-id"])
         if self.refused and event["type"].startswith(self.refused):
-            return web.Response(status=422)
+            return web.Response(status=self.refusal)
         if self.status < 300:
             self.taken.append(event)
         return web.Response(status=self.status, headers={"Location": self.url})

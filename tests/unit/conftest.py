@@ -24,7 +24,9 @@ def pytest_generate_tests(metafunc):
     if "database" in metafunc.fixturenames:
         postgresql = pytest.param("postgresql", marks=pytest.mark.slow)
         copies_the_file = metafunc.definition.path.stem == "test_lifecycle_properties"
-        metafunc.parametrize("database", ["sqlite"] if copies_the_file else ["sqlite", postgresql])
+        is_about_dags = metafunc.definition.path.stem == "test_clearing"
+        is_once = copies_the_file or is_about_dags
+        metafunc.parametrize("database", ["sqlite"] if is_once else ["sqlite", postgresql])
 
 
 @pytest.fixture(scope="session")

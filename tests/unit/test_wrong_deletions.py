@@ -12,7 +12,8 @@ from tryout.domain.lifecycle import RunState
 from tryout.domain.names import Attempt
 from tryout.reconcile.main import reconcile
 from tryout.reconcile.run import ReconcileRun
-from tryout.registry import artifacts, attempts, teardowns
+from tryout.registry import artifacts, attempts, notices, teardowns
+from tryout.registry.notices import Topic
 from tryout.registry.records import get_record
 from tryout.services import Job, Services
 from tryout.settings import Settings
@@ -51,6 +52,31 @@ def run(services, state, *confirmed):
 
 def unseen(services, name):
     return Attempt(services.registry.installation, name, 1)
+
+
+def test_a_long_list_of_reports_is_read_hourly_by_hand_and_before_a_deletion(services, submit, monkeypatch):
+    def scheduled():
+        report = reconcile(
+            ReconcileRun(services, new_run("reconcile", "reconcile"), lambda *_: RunState.UNDER_WAY)
+        )
+        return [(found.problem, found.outcome) for found in report.findings]
+
+    monkeypatch.setattr("tryout.reconcile.drift.MOST_REPORTS_EACH_RUN", 0)
+    monkeypatch.setattr("tryout.registry.reconciliations.has_good_one_since", lambda *_: is_recent)
+    attempt, is_recent = submit(), True
+    store(services, unseen(services, "later_v1").report_key("stress"))
+    assert scheduled() == []
+    assert [found.problem for found in run(services, RunState.UNDER_WAY).findings] == ["unknown"]
+    assert scheduled() == [("unknown", "left")], "once found, it is not forgotten"
+
+    notices.replace_all(services.registry, Topic.UNKNOWN_SUBMISSION, {})
+    is_recent = False
+    assert scheduled() == [("unknown", "left")]
+
+    notices.replace_all(services.registry, Topic.UNKNOWN_SUBMISSION, {})
+    is_recent = True
+    attempts.mark_failed(services.registry, attempt, "It was killed.")
+    assert scheduled() == [("past retention", "left")]
 
 
 def test_an_artifact_that_was_claimed_after_the_backup(services, submit):

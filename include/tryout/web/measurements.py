@@ -8,6 +8,7 @@ from tryout.measuring import kinds
 from tryout.measuring.runs import check_measurable
 from tryout.registry.safety_samples import flagged_replies
 from tryout.services import authorized_record
+from tryout.web import joining
 from tryout.web.access import ReaderDep, ServicesDep, StartedRun, WriterDep
 
 router = APIRouter(prefix="/submissions/{submission_id}", tags=["measurements"])
@@ -19,7 +20,10 @@ async def measure(submission_id: str, kind: str, writer: WriterDep, services: Se
     dag_id = kinds.named(kind).dag_id
     record = await run_in_threadpool(authorized_record, services, submission_id, writer.name)
     check_measurable(record, kind)
-    return await writer.start_for(record.submission_id, dag_id)
+    since, latest = record.events[-1].at, record.measurement_runs.get(kind)
+    if latest and latest.finished_at:  # its run may still be ending
+        since = max(since, latest.finished_at)
+    return await joining.run_about(writer, joining.about(services, record, dag_id, since))
 
 
 @router.get("/flagged")
