@@ -1,6 +1,7 @@
 """What keeps an old, large registry quick."""
 
 from collections import defaultdict
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
@@ -97,7 +98,7 @@ def _add_sums() -> None:
     )
     sums: defaultdict[tuple[str, str], float] = defaultdict(float)
 
-    def rows(query: str, *times: str) -> sa.Result:
+    def rows(query: str, *times: str) -> sa.Result[Any]:
         return op.get_bind().execute(sa.text(query).columns(**dict.fromkeys(times, sa.DateTime())))
 
     owned = "JOIN submissions ON submissions.id = submission_id"
