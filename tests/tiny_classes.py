@@ -5,7 +5,7 @@ import json
 import torch
 import transformers
 
-from tests.tiny_models import write_tokenizer
+from tests.tiny_models import write_json, write_tokenizer
 
 LAYER_COUNTS = ("num_hidden_layers", "n_layer", "n_layers", "num_layers", "depth", "encoder_layers")
 VOCABULARY_ROWS = 128
@@ -56,13 +56,15 @@ _SMALL_TOWER = {
     "num_attention_heads": 4,
 }
 _SHARING = _layers(*["sliding_attention", "full_attention"] * 2) | {"num_kv_shared_layers": 2}
-_ROTATED_IN_THREE = (
-    "qwen2_vl qwen2_5_vl qwen2_5_omni qwen3_vl qwen3_vl_moe glm4v glm_ocr paddleocr_vl hunyuan_vl"
-)
+_ROTATED_IN_THREE = "qwen2_vl qwen2_5_vl qwen2_5_omni qwen3_vl glm4v glm_ocr paddleocr_vl hunyuan_vl"
 
 # model_type -> what published checkpoints state and its defaults leave out, or what shrinking gets wrong
 STATED = {
     **{f"{family}_text": _rope(4, 6, 6) for family in _ROTATED_IN_THREE.split()},
+    "afmoe": {"score_func": "sigmoid", "route_norm": True, "n_group": 1, "topk_group": 1},
+    "glm4_moe": {"head_dim": 32},
+    "glm4_moe_lite": {"first_k_dense_replace": 1},
+    "gemma4_unified": {"vision_config": {"mm_embed_dim": 128, "output_proj_dims": 128, "mm_posemb_size": 64}},
     "cohere_compass_text": {"rope_parameters": {"full_attention": _rope(6, 6, 4)["rope_parameters"]}},
     "dbrx": {"attn_config": {"kv_n_heads": 2, "clip_qkv": 8.0, "rope_theta": 1e4}},
     "dory": _layers(*["sliding_attention", "mlp", "full_attention", "mlp", "full_attention", "mlp"])
@@ -76,16 +78,25 @@ STATED = {
         "vision_config": _SMALL_TOWER | {"num_key_value_heads": 4, "position_embedding_size": 64},
         "audio_config": _SMALL_TOWER | {"output_proj_dims": 128},
     },
-    "glm4v_moe_text": _rope(2, 3, 3, partial_rotary_factor=0.5),
+    "gemma4_text": {"enable_moe_block": True},
+    "glm4v_moe_text": _rope(2, 3, 3, partial_rotary_factor=0.5) | {"head_dim": 32, "use_qk_norm": False},
+    "glm4v_text": _rope(2, 3, 3, partial_rotary_factor=0.5) | {"attention_bias": True},
     "granite4_vision": {"deepstack_layer_map": [[-1, 0]], "downsample_rate": "4/8"},
+    "blip_2_qformer": {"intermediate_size": 3072},
     "granitemoehybrid": _layers("linear_attention", "full_attention"),
     "hy_v4_vl_text": _rope(4, 6, 6),
     "lfm2": _layers("conv", "full_attention") | {"full_attn_idxs": [1], "block_dim": 128, "conv_dim": 128},
     "lfm2_moe": _layers("conv", "full_attention", "conv"),
-    "llama4_text": {"moe_layers": [1], "interleave_moe_layer_step": 2},
+    "llama4_text": {"moe_layers": [1, 3], "interleave_moe_layer_step": 2},
     "mamba2": {"num_heads": 16, "head_dim": 16},
     "mistral4": {"head_dim": 64},
     "molmo2_adapter": {"vision_feature_layer": [0]},
+    "qwen3_vl_moe_text": _rope(4, 6, 6) | {"norm_topk_prob": True},
+    "qwen4_exp_text": {"output_gate_type": "sigmoid"},
+    "qwen4_exp_vision": {"deepstack_visual_indexes": []},
+    "cohere_compass": {"tie_word_embeddings": True},
+    "deepseek_v4": {"head_dim": 512},
+    "siglip_vision_model": {"vision_use_head": False},
     "step3p5": {"sliding_window": 512},
     "zamba2": {"hybrid_layer_ids": [2], "num_key_value_heads": 4},
     "zaya": {"num_experts_per_tok": 1},
@@ -114,7 +125,7 @@ def _shrunk(default, text):
             config[key] = _shrunk(part, text=key == "text_config")
         elif key == "per_layer_config":
             own = {
-                int(layer): {key: 64 if "dim" in key else SIZES[key] for key in sizes}
+                int(layer): {key: 64 if key == "head_dim" else SIZES[key] for key in sizes}
                 for layer, sizes in value.items()
             }
             config[key] = {str(n): own[layer] for n, layer in enumerate(kept) if layer in own}
@@ -131,7 +142,7 @@ def _shrunk(default, text):
     if config.get("kv_lora_rank"):
         config["num_key_value_heads"] = config["num_attention_heads"]
         for own in config.get("per_layer_config", {}).values():
-            own["num_key_value_heads"] = config["num_attention_heads"]
+            own |= {"num_key_value_heads": config["num_attention_heads"], "head_dim": SIZES["qk_head_dim"]}
         config["topk_method"] = config.get("topk_method", "noaux_tc")
     return config | json.loads(json.dumps(STATED.get(config.get("model_type"), {})))
 
@@ -154,4 +165,6 @@ def make_any(folder, name, *, seed=0, saving=None, **overrides):
     """Writes the model as save_pretrained does, and returns its folder."""
     build_any(name, seed=seed, **overrides).save_pretrained(folder, **saving or {})
     write_tokenizer(folder)
+    if "vision_config" in json.loads((folder / "config.json").read_text()):
+        write_json(folder / "preprocessor_config.json", {})
     return folder

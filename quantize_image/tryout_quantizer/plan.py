@@ -59,6 +59,7 @@ class Plan:
     reasons: bool = False  # its chat template has a place for thinking
     adapter: AdapterPlan | None = None  # the other fields describe the merged model
     vllm_objection: str | None = None  # why vLLM cannot serve what transformers and the CPU runtime can
+    text_only: bool = False  # it has towers, but not the files that prepare their input
 
 
 @dataclass(frozen=True)
@@ -144,6 +145,7 @@ def prepare(
         reasons=template_reasons(model.tokenizer_files),
         adapter=adapter,
         vllm_objection=objection_to_edges(scheme, model.weights),
+        text_only=_lacks_its_processor(model),
     )
     return Recipe(plan, model, layout, unmerged)
 
@@ -155,6 +157,14 @@ def _plan_unmerged(model: Model, max_rank: int) -> tuple[AdapterPlan | None, Lay
     layout = lay_out_unmerged(adapter)
     key = "" if adapter.obstacles else _artifact_key("unmerged", model.shards[-1:], model, layout)
     return AdapterPlan(adapter.obstacles, adapter.rank, key, layout.size, adapter.notes), layout
+
+
+def _lacks_its_processor(model: Model) -> bool:
+    """A trainer that tunes on text often saves only the tokenizer, and vLLM would then fail to start."""
+    has_towers = any(model.config.get(f"{tower}_config") for tower in ("vision", "audio"))
+    return has_towers and {"preprocessor_config.json", "processor_config.json"}.isdisjoint(
+        model.tokenizer_files
+    )
 
 
 def _count_parameters(model: Model) -> int:

@@ -76,10 +76,15 @@ def outputs(model, tokens=TOKENS):
         return head(model.model(tokens).last_hidden_state).float()
 
 
-def logits(model, tokens=TOKENS[:1, :24]):
-    """Through the class's own forward, whatever its modules are called."""
+def logits(model):
+    """Through the class's own forward, whatever its modules are called. A reward model scores 8 texts."""
     with torch.no_grad():
-        return model(input_ids=tokens, use_cache=False).logits.float()
+        return model(input_ids=TOKENS.view(8, -1), use_cache=False).logits.float().flatten(0, -2)
+
+
+def usual_error(found, expected):
+    """The median over positions, since rounding may send a few tokens to another expert."""
+    return ((found - expected).norm(dim=1).median() / expected.norm(dim=1).mean()).item()
 
 
 def relative_error(found, expected):

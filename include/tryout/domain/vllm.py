@@ -5,6 +5,7 @@ import re
 HIGHEST_TEMPERATURE = 2.0
 MOST_STOP_WORDS = 16
 LORA_ENVIRONMENT = {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": "True"}
+TEXT_ONLY_ARGUMENT = "--language-model-only"
 
 # vLLM has dropped its own code for these, and cannot run transformers' in its place, as it does for Dbrx.
 DROPPED_ARCHITECTURES = frozenset(

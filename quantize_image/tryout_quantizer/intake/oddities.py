@@ -6,7 +6,7 @@ import re
 LEFT_AS_IT_IS = re.compile(r"\.(gate|router|indexer)\.")
 
 # Modules that vLLM alone has under these names, or has as linear layers.
-ALSO_IGNORED: dict[str, tuple[str, ...]] = {}
+ALSO_IGNORED: dict[str, tuple[str, ...]] = {"ErgoForCausalLM": ("gate",)}
 
 _ENDINGS = {"": "ForCausalLM", "reward": "ForSequenceClassification", "towers": "ForConditionalGeneration"}
 
@@ -34,10 +34,12 @@ NOT_QUANTIZED = UNDESCRIBED | _by_class(
         "vLLM has dropped it": "Bamba FalconMamba Jamba Jamba+reward Mamba",
         "transformers joins or splits its stored matrices as it loads them, and fails on quantized ones": """
             Ernie4_5_VLMoe+towers Glm5Next+towers HrmText Inkling2+towers Inkling2Loop+towers Inkling+towers
-            KimiLinear MiniMaxM3Sparse+towers Molmo2+towers
+            KimiLinear MiniMaxM3Sparse+towers Molmo2+towers OlmoHybrid Ovis2_5+towers QianfanOCR+towers
+            Step3p7+towers
         """,
         "transformers fails to load its packed weights": """
-            Falcon Falcon+reward GPTBigCode GPTBigCode+reward Mamba2
+            Falcon Falcon+reward GPTBigCode GPTBigCode+reward Mamba2 ModernBertDecoder
+            ModernBertDecoder+reward NanoChat RecurrentGemma
         """,
         "transformers loads a quantized one with random experts": "Llama4 Llama4+towers",
         "vLLM fails to load its packed weights": "Bloom Bloom+reward",

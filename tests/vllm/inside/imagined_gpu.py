@@ -13,6 +13,7 @@ from no_engine import leave_the_engine_out
 from vllm import _custom_ops, config
 from vllm.distributed import parallel_state
 from vllm.model_executor.custom_op import CustomOp
+from vllm.model_executor.layers import sparse_attn_indexer
 from vllm.model_executor.layers.attention import Attention
 from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
 from vllm.model_executor.model_loader.utils import initialize_model
@@ -21,9 +22,6 @@ from vllm.platforms.interface import DeviceCapability
 from vllm.utils.torch_utils import set_default_torch_dtype
 
 PLATFORM = type(current_platform)
-# Layers look these compiled operators up when they are made.
-ACTIVATIONS = ("silu_and_mul", "gelu_and_mul", "gelu_tanh_and_mul", "gelu_new", "relu_squared")
-OPERATORS = (*ACTIVATIONS, "rotary_embedding", "gelu_quick", "gelu_fast", "swigluoai_and_mul", "mul_and_silu")
 
 
 def build(folder, capability=90, ranks=1, rank=0, env=None, load=True, device="cpu", text_only=False):
@@ -87,6 +85,7 @@ def _cuda(capability):
     replacements = [
         (PLATFORM, "_enum", PlatformEnum.CUDA),
         (PLATFORM, "supports_fp8", lambda *_: has_fp8),
+        (torch.ops, "_C", MagicMock()),  # layers look compiled operators up when they are made
         (torch.cuda, "Stream", MagicMock),
         (torch.cuda, "Event", MagicMock),
         (Attention, "__init__", attention),
@@ -97,8 +96,7 @@ def _cuda(capability):
         for name, module in list(sys.modules.items())
         if name.startswith("vllm.") and "cutlass_fp8_supported" in vars(module)
     ]
-    for operator in OPERATORS:
-        setattr(torch.ops._C, operator, MagicMock())
+    replacements += [(sparse_attn_indexer, "has_deep_gemm", lambda: True)]
     with ExitStack() as patches:
         for replacement in replacements:
             patches.enter_context(patch.object(*replacement))
