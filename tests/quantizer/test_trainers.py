@@ -17,9 +17,11 @@ from tests.quantizer.checkpoints import (
     read_weights,
     update_json,
 )
+from tests.tiny_classes import make_any
 from tests.tiny_models import CHAT_TEMPLATE, VOCABULARY, make_model, make_reward_model, save_adapter
 from tryout_quantizer.errors import Refused
 from tryout_quantizer.intake import tied_head
+from tryout_quantizer.intake.classes import embedding_names
 from tryout_quantizer.job import Job, run_job
 from tryout_quantizer.plan import plan_quantization
 from tryout_quantizer.progress import Progress
@@ -69,6 +71,25 @@ def test_wrappers_names_are_taken_off(wrap, model, tmp_path, out):
         rewrite(source, lambda name, tensor: (wrap(name), tensor), file)
         quantize(source, out, "none")
         torch.testing.assert_close(read_weights(out), expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", ["Gemma2ForCausalLM", "GPT2LMHeadModel", "Gemma3ForConditionalGeneration"])
+def test_all_of_it_at_once_in_a_class_that_ties_by_default(name, tmp_path, out):
+    source = make_any(tmp_path / "model", name)
+    with editing_json(source / "config.json") as config:
+        for part in (config, config.get("text_config", {})):
+            part.pop("tie_word_embeddings", None)
+        config |= {"architectures": [f"FSDP{name}"], "auto_map": {"AutoModelForCausalLM": f"own.{name}"}}
+        embedding, head, _ = embedding_names({"architectures": [name]})
+    with editing_weights(source) as weights:
+        weights[head] = trained = weights[embedding] + 1
+        weights["v_head.summary.weight"] = torch.ones(1, 8)
+    rewrite(source, lambda key, tensor: (f"_forward_module.llm._orig_mod.{key}", tensor))
+    assert len(plan_quantization(str(source), "none").notes) == 3
+    quantize(source, out, "none")
+    loaded = load(out, "auto")
+    assert not loaded.config.tie_word_embeddings
+    assert torch.equal(loaded.get_output_embeddings().weight, trained)
 
 
 def test_an_adapter_saved_under_its_own_name(model, tmp_path, out):
@@ -174,6 +195,11 @@ def test_shards_saved_over_a_single_file_and_back(model, tmp_path, out):
     assert quantize(model, out).files == newer.files
     assert plan(model).artifact_key != single.artifact_key
     assert notes(model).startswith("model.safetensors is not used")
+    index = (path := model / "model.safetensors.index.json").read_text()
+    path.write_text(index[:-1])
+    with pytest.raises(Refused, match=r"index\.json is not valid JSON"):
+        plan(model)
+    path.write_text(index)
     (model / "model-00001-of-00002.safetensors").unlink()
     assert plan(model).artifact_key == single.artifact_key
     assert notes(model) == "The weights in model-00002-of-00002.safetensors are not used."
@@ -250,6 +276,7 @@ def test_a_reward_models_unused_head_unties_nothing(tmp_path, out):
     source = make_reward_model(tmp_path / "model", tie_word_embeddings=True)
     with editing_weights(source) as weights:
         weights[HEAD] = weights[EMBEDDING] + 1
+    assert "lm_head.weight" in notes(source)
     quantize(source, out)
     assert json.loads((out / "config.json").read_text())["tie_word_embeddings"]
 

@@ -1,13 +1,13 @@
 """Which of a source's files are the model, with their headers read."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PureWindowsPath
 from typing import Any
 
 from tryout_quantizer.errors import Refused
+from tryout_quantizer.intake.classes import embedding_names
 from tryout_quantizer.intake.documents import fetch_documents, parse_object
 from tryout_quantizer.intake.header import read_shards
 from tryout_quantizer.intake.passed_over import some, unused_files
@@ -39,7 +39,7 @@ class Checkpoint:
     def tensors(self) -> dict[str, StoredTensor]:
         """By the names that save_pretrained gives the bare model's, which may differ from the stored ones."""
         stored = (tensor for shard in self.shards for tensor in shard.tensors)
-        return saved_tensors(self.config, unwrapped_tensors(stored))
+        return saved_tensors(self.config, unwrapped_tensors(stored, embedding_names(self.config)[0]))
 
 
 def holds_full_weights(listing: Listing) -> bool:
@@ -84,13 +84,15 @@ def _weight_map(listing: Listing, limits: Limits) -> dict[str, str]:
     """
     if INDEX not in listing.files:
         return {}
-    if SINGLE_FILE not in listing.files:
-        return _read_index(fetch_documents(listing, [INDEX], limits)[INDEX])
-    with suppress(Refused):
+    single = SINGLE_FILE in listing.files
+    try:
         weight_map = _read_index(fetch_documents(listing, [INDEX], limits)[INDEX])
-        if (shards := set(weight_map.values())) != {SINGLE_FILE} and shards <= listing.files.keys():
-            return weight_map
-    return {}
+    except Refused:
+        if not single or any(map(_NUMBERED.fullmatch, listing.files)):
+            raise
+        return {}
+    shards = set(weight_map.values())
+    return weight_map if not single or (shards != {SINGLE_FILE} and shards <= listing.files.keys()) else {}
 
 
 def _explain_missing_weights(listing: Listing) -> Refused:

@@ -97,7 +97,7 @@ def _on_a_tied_base(
 def _sort_tensors(adapter: Adapter) -> tuple[dict[str, dict[str, StoredTensor]], dict[str, StoredTensor]]:
     factors: dict[str, dict[str, StoredTensor]] = defaultdict(dict)
     whole: dict[str, StoredTensor] = {}
-    for name, tensor in unwrapped_tensors(adapter.shard.tensors, is_adapter=True).items():
+    for name, tensor in unwrapped_tensors(adapter.shard.tensors, None).items():
         if tensor.dtype not in FLOAT_NAMES:
             raise Refused(
                 f"The adapter's {name} is stored as {tensor.dtype}. Save it in float32 or bfloat16."

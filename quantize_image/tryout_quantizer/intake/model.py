@@ -110,6 +110,8 @@ def _checked(
     structure = None if already_quantized else read_structure(config, architecture, tensors, quantizing)
     decoder = structure.decoder if structure else None
     weights = structure.weights if structure else [Weight(name, tensor) for name, tensor in tensors.items()]
+    if decoder and decoder.labels and "lm_head.weight" in tensors:
+        notes.append("lm_head.weight is left out, as a reward model writes no tokens.")
     shards = with_split_experts(shards, list(merged.tensors.values()))
     check_tokenizer_files(tokenizer_files, config)
     model = Model(

@@ -14,7 +14,6 @@ _INNER = re.compile(
 # DDP and DeepSpeed, Opacus, TRL's value-head model, and peft.
 _OUTER = re.compile(r"\A(?:(?:module|_module|pretrained_model|base_model\.model)\.)+")
 _BEFORE_PEFT = re.compile(r"\A(?:\w+\.){1,4}?(?=base_model\.model\.)")
-_BODIES = ("model.", "transformer.", "gpt_neox.", "module.")
 _WRAPPER_CLASS = re.compile(
     r"OptimizedModule|(Distributed|FullySharded)?DataParallel|DeepSpeedEngine|CheckpointWrapper"
     r"|PeftModel\w*|\w+WithValueHead|PolicyAndValueWrapper"
@@ -26,15 +25,15 @@ _GATHER = (
 )
 
 
-def unwrapped_tensors(stored: Iterable[StoredTensor], is_adapter: bool = False) -> dict[str, StoredTensor]:
-    """By the names that they have in the bare model."""
+def unwrapped_tensors(stored: Iterable[StoredTensor], embedding: str | None) -> dict[str, StoredTensor]:
+    """By the names that they have in the bare model. `embedding` is one of those, and None for an adapter."""
     # Transformer Engine saves its own state beside each module's weights.
     tensors = [tensor for tensor in stored if not tensor.name.endswith("._extra_state")]
     _check_gathered(tensors)
     names = [_OUTER.sub("", _BEFORE_PEFT.sub("", _INNER.sub("", tensor.name))) for tensor in tensors]
-    if not is_adapter:
+    if embedding:
         _check_merged(names)
-        names = [name.replace(".base_layer.", ".") for name in _without_owner(names)]
+        names = [name.replace(".base_layer.", ".") for name in _without_owner(names, embedding)]
     found: dict[str, StoredTensor] = {}
     for name, tensor in zip(names, tensors, strict=True):
         if (other := found.setdefault(name, tensor)) is not tensor:
@@ -45,12 +44,13 @@ def unwrapped_tensors(stored: Iterable[StoredTensor], is_adapter: bool = False) 
     return found
 
 
-def _without_owner(names: list[str]) -> list[str]:
+def _without_owner(names: list[str], embedding: str) -> list[str]:
     """A LightningModule or a script's own class holds the model under a name of its choosing."""
+    bodies = ("model.", "module.", embedding.partition(".")[0] + ".")
     for _ in range(4):
-        owner = names[0].partition(".")[0] + "." if names else ""
-        inner = [name.removeprefix(owner) for name in names]
-        if not (all(name.startswith(owner) for name in names) and any(n.startswith(_BODIES) for n in inner)):
+        owners = {name.partition(".")[0] for name in names}
+        inner = [name.partition(".")[2] for name in names]
+        if embedding in names or len(owners) != 1 or not any(name.startswith(bodies) for name in inner):
             break
         names = [_OUTER.sub("", name) for name in inner]
     return names
