@@ -129,6 +129,7 @@ def model_facts(submission: Submission, plan: Plan) -> ModelFacts:
         usual_tokens=min(context.usual_tokens(submission), context_tokens),
         reasoning_tokens=reasoning_tokens,
         notes=list(plan.notes),
+        text_only=plan.text_only,
     )
 
 

@@ -30,6 +30,7 @@ COPIED_FILES = (
     "generation_config.json",
     "preprocessor_config.json",
     "processor_config.json",
+    "video_preprocessor_config.json",
     "quantize_config.json",
     "quant_config.json",
     "hf_quant_config.json",
