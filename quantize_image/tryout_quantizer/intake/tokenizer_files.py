@@ -73,7 +73,7 @@ def check_tokenizer_files(tokenizer_files: dict[str, bytes], config: dict[str, A
             "Save it beside the weights with tokenizer.save_pretrained."
         )
     _check_end_tokens(Settings("config.json", config))
-    documents = {}
+    documents: dict[str, dict[str, Any]] = {}
     for name in sorted(tokenizer_files, key=lambda name: name != "vocab.json"):
         if not name.endswith(".json"):
             continue
