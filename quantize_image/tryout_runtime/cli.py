@@ -56,6 +56,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--reasoning-parser", metavar="NAME", help="gives <think> text as `reasoning`")
     add("--tool-call-parser", metavar="NAME", help="taken, but requests with tools are refused")
     add("--enable-auto-tool-choice", action="store_true", help="the same; needs --tool-call-parser")
+    add("--language-model-only", action="store_true", help="accepted: it never runs a model's towers")
     add("--enable-lora", action="store_true", help="serve LoRA adapters beside the model")
     add("--max-loras", type=positive, default=1, help="adapters in one batch; default: %(default)s")
     add("--max-cpu-loras", type=positive, help="adapters kept in memory; default: as many")
