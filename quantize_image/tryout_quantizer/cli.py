@@ -93,6 +93,8 @@ def main() -> NoReturn:
     # Our own threads already fill the cores; a BLAS pool under each would only fight them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _reuse_freed_memory()
+    # While torch is imported beside a download, each read from a socket would wait 5 ms for its turn.
+    sys.setswitchinterval(0.0005)
     signal.signal(signal.SIGTERM, _interrupt)
     code = run()
     sys.stdout.flush()

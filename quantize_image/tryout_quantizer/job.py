@@ -11,7 +11,7 @@ from tryout_quantizer.fusion import objection_to_edges
 from tryout_quantizer.kernels import compiled
 from tryout_quantizer.limits import GIB, Limits, spell_size
 from tryout_quantizer.manifest import Fidelity, Manifest
-from tryout_quantizer.overlap import EarlyVerifier
+from tryout_quantizer.overlap import quantize_and_verify
 from tryout_quantizer.plan import Plan, Recipe, prepare
 from tryout_quantizer.profiles import PROFILES
 from tryout_quantizer.progress import Progress
@@ -117,11 +117,8 @@ def _build(
     uploads = not isinstance(writer.destination, FolderDestination)
     transfers = uploads or any(shard.file.remote for shard in model.shards)
     if scheme and job.verify and transfers and not calibrated:
-        with EarlyVerifier(model, scheme, source.reader, writer, device) as verifier:
-            verifier.start(has_room_for_output(list({*kept, *adapter}), *room))
-            _quantize(job, recipe, source, writer, device, progress)
-            with progress.phase("verify", _bytes_to_verify(recipe)):
-                return verifier.finish(progress.advance)
+        has_room, size = has_room_for_output(model.shards, *room), _bytes_to_verify(recipe)
+        return quantize_and_verify(recipe, scheme, source, writer, device, progress, has_room, size)
     _quantize(job, recipe, source, writer, device, progress)
     return _verify(recipe, source, writer, device, progress) if job.verify else None
 

@@ -1,7 +1,9 @@
 """Read the source's shards once from start to end, several ranges at a time, checking their digests."""
 
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -9,7 +11,7 @@ from typing import TypeVar
 from tryout_quantizer.errors import TransferFailed
 from tryout_quantizer.limits import MIB
 from tryout_quantizer.spool import Spool
-from tryout_quantizer.stages import mapped_ahead
+from tryout_quantizer.stages import in_background, mapped_ahead
 from tryout_quantizer.stores.base import Bytes, StoredFile
 from tryout_quantizer.tensors import ITEM_BYTES, Shard, StoredTensor
 
@@ -73,8 +75,11 @@ def in_runs(blocks: Iterable[Block]) -> Iterator[list[Block]]:
         yield run
 
 
-def _runs_of(shards: list[Shard], rows: int) -> Iterator[list[Block]]:
-    tensors = (tensor for shard in shards for tensor in shard.tensors)
+def _tensors_of(shards: list[Shard]) -> Iterator[StoredTensor]:
+    return (tensor for shard in shards for tensor in shard.tensors)
+
+
+def _runs_of(tensors: Iterable[StoredTensor], rows: int = 1) -> Iterator[list[Block]]:
     return in_runs(block for tensor in tensors for block in blocks_of(tensor, BLOCK_ELEMENTS, rows))
 
 
@@ -85,7 +90,9 @@ class ShardReader(ExitStack):
         super().__init__()
         self._scratch: dict[StoredFile, Spool] = {}
         self._streamed: set[StoredFile] = set()  # those that a stream has undertaken to copy
+        self._spools: list[Spool] = []
         self._follows = False
+        self._order: Callable[[StoredTensor], str] | None = None
         self._error: BaseException | None = None
         self._complete: set[StoredFile] = set()
         self._checked_blocks: dict[Block, int] = {}
@@ -93,16 +100,59 @@ class ShardReader(ExitStack):
     def keep(self, shards: Iterable[Shard]) -> None:
         for shard in shards:
             if shard.file.remote and shard.file not in self._scratch:
-                self._scratch[shard.file] = self.enter_context(closing(Spool()))
+                self._scratch[shard.file] = self.new_spool()
+
+    def new_spool(self) -> Spool:
+        self._spools.append(self.enter_context(closing(Spool())))
+        if self._error:
+            self._spools[-1].abort(self._error)
+        return self._spools[-1]
 
     def follow(self) -> None:
         """A stream is about to copy the kept files. Other runs of blocks then wait for it to get there."""
         self._follows = True
 
+    def reorder(self, shards: list[Shard], key: Callable[[StoredTensor], str]) -> Future[None]:
+        """Downloads kept shards in this order, which `mapped` then has too. Gives the digests' verdict."""
+        self._order, self._follows = key, True
+        missing = [shard for shard in shards if shard.file.remote and shard.file not in self._complete]
+
+        def fetch(run: list[Block]) -> None:
+            for block, data in self._read_run(run, None):
+                self._scratch[block.tensor.file].write(block.start, data)
+
+        def download() -> None:
+            runs = _runs_of(self.in_order(_tensors_of(missing)))
+            with mapped_ahead(fetch, runs, threads=REQUESTS_IN_FLIGHT, ahead=4 * REQUESTS_IN_FLIGHT) as done:
+                deque(done, maxlen=0)
+
+        def check() -> None:
+            batches = map(self.read_run, _runs_of(_tensors_of(missing)))
+            for shard in missing:
+                deque(self._checked(shard, batches, lambda size: None, fresh=True), maxlen=0)
+
+        self.beside(download)
+        return self.beside(check)
+
+    def in_order(self, tensors: Iterable[StoredTensor]) -> Iterable[StoredTensor]:
+        return sorted(tensors, key=self._order) if self._order else tensors
+
+    def beside(self, work: Callable[[], None]) -> Future[None]:
+        """In the background. If it fails, so does every read."""
+
+        def run() -> None:
+            try:
+                work()
+            except BaseException as error:
+                self.abort(error)
+                raise
+
+        return in_background(run)
+
     def abort(self, error: BaseException) -> None:
         """Ends the passes that run beside the one that failed."""
         self._error = self._error or error
-        for spool in self._scratch.values():
+        for spool in self._spools:
             spool.abort(error)
 
     def read(self, file: StoredFile, start: int, size: int) -> Bytes:
@@ -146,7 +196,9 @@ class ShardReader(ExitStack):
             return self._read_run(run, None) if run[0].tensor.file in first_time else self.read_run(run)
 
         threads = REQUESTS_IN_FLIGHT if any(shard.file.remote for shard in shards) else 2
-        with mapped_ahead(read, _runs_of(shards, rows), threads=threads, ahead=threads) as batches:
+        with mapped_ahead(
+            read, _runs_of(_tensors_of(shards), rows), threads=threads, ahead=threads
+        ) as batches:
             yield (
                 batch
                 for shard in shards
@@ -163,7 +215,7 @@ class ShardReader(ExitStack):
         rows: int = 1,
     ) -> Iterator[Iterator[Result]]:
         """`work` on each batch of the stream, in order."""
-        if any(shard.file.remote for shard in shards):
+        if any(shard.file.remote for shard in shards) and not self._order:
             with (
                 self.stream(shards, on_read, rows) as batches,
                 mapped_ahead(work, batches, threads=threads, ahead=threads + 2) as results,
@@ -176,9 +228,8 @@ class ShardReader(ExitStack):
             on_read(sum(block.size for block in run))
             return work(self.read_run(run))
 
-        with mapped_ahead(
-            read_and_work, _runs_of(shards, rows), threads=threads, ahead=threads + 2
-        ) as results:
+        runs = _runs_of(self.in_order(_tensors_of(shards)), rows)
+        with mapped_ahead(read_and_work, runs, threads=threads, ahead=threads + 2) as results:
             yield results
 
     def check(self, shards: list[Shard], on_read: Callable[[int], None]) -> None:
@@ -192,19 +243,19 @@ class ShardReader(ExitStack):
         file = shard.file
         checksum, scratch = (file.checksum(), self._scratch.get(file)) if fresh else (None, None)
 
-        def record(data: Bytes) -> int:
+        def record(start: int, data: Bytes) -> int:
             if checksum:
                 checksum.hasher.update(data)
-            if scratch:
-                scratch.append(data)
+            if scratch and not self._order:
+                scratch.write(start, data)
             on_read(len(data))
             return len(data)
 
         # The header that was planned on goes into the digest, so that it is checked too.
-        left = file.size - record(shard.header)
+        left = file.size - record(0, shard.header)
         while left:
             batch = next(batches)
-            left -= sum(record(data) for _, data in batch)
+            left -= sum(record(block.start, data) for block, data in batch)
             yield batch
         if checksum and checksum.hasher.hexdigest() != checksum.expected:
             raise TransferFailed(

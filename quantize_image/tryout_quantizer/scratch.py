@@ -42,9 +42,9 @@ def shards_to_keep(
     return kept
 
 
-def has_room_for_output(kept: list[Shard], limit: int, destination: Destination, output_bytes: int) -> bool:
-    """For a copy of it, beside the shards that are kept."""
-    needed = output_bytes + sum(shard.file.size for shard in kept)
+def has_room_for_output(shards: list[Shard], limit: int, destination: Destination, output_bytes: int) -> bool:
+    """For a copy of it, beside all of the source that is downloaded."""
+    needed = output_bytes + sum(shard.file.size for shard in shards if shard.file.remote)
     return needed <= min(_free_bytes(destination, output_bytes), _chosen_limit(limit))
 
 

@@ -8,7 +8,6 @@ from types import TracebackType
 
 from tryout_quantizer.layout import OutputShard
 from tryout_quantizer.manifest import FileEntry
-from tryout_quantizer.spool import Spool
 from tryout_quantizer.stores.base import Bytes, Destination, Upload
 
 UNHASHED_PIECES = 4
@@ -18,7 +17,6 @@ class ShardWriter:
     def __init__(self, destination: Destination, shards: list[OutputShard]) -> None:
         self.destination = destination
         self.entries: list[FileEntry] = []
-        self.copies: dict[str, Spool] = {}  # by name, for what is read before the destination shows it
         self.on_finished: Callable[[FileEntry], None] = lambda entry: None
         self._shards = deque(shards)
         self._upload: Upload | None = None
@@ -60,8 +58,6 @@ class ShardWriter:
     def _append(self, piece: Bytes) -> None:
         if self._upload:
             self._hashing.append(self._hasher.submit(self._digest.update, piece))
-            if copy := self.copies.get(self._shards[0].name):
-                copy.append(piece)
             self._upload.write(piece)
             self._room -= len(piece)
             self._await_hashes(UNHASHED_PIECES)

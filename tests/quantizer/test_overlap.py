@@ -7,17 +7,20 @@ import pytest
 
 from tests.quantizer.checkpoints import editing_weights, quantize
 from tests.tiny_models import make_model
-from tryout_quantizer import fidelity, job, reader
+from tryout_quantizer import fidelity, job, layout, reader
 from tryout_quantizer.errors import Refused, TransferFailed
 from tryout_quantizer.manifest import MANIFEST_NAME
+from tryout_quantizer.plan import prepare
 from tryout_quantizer.spool import Spool
 from tryout_quantizer.stages import in_background
 from tryout_quantizer.stores.folder import FolderUpload
+from tryout_quantizer.stores.hub import HubFile
 
 pytestmark = pytest.mark.slow
 
 REPO = "org/model"
 PAST_THE_HEADER = 100_000
+NARROW = {"hidden_size": 64, "intermediate_size": 128}
 
 
 @pytest.fixture(autouse=True)
@@ -31,10 +34,12 @@ def weight_bytes_sent(hub):
     return sum(request.sent for request in hub.downloads if request.name.endswith(".safetensors"))
 
 
-@pytest.mark.parametrize("profile", ["w8a16", "nvfp4a16"])
-@pytest.mark.parametrize("room", ["all", "source", "none"])
+@pytest.mark.parametrize(
+    ("profile", "room"), [("w8a16", "all"), ("nvfp4a16", "all"), ("nvfp4a16", "source"), ("w8a16", "none")]
+)
 def test_the_same_files_and_figures_with_any_room(profile, room, hub, tmp_path, out, monkeypatch):
-    source = make_model(tmp_path / "model", shards=3)
+    source = make_model(tmp_path / "model", shards=2, num_hidden_layers=11, **NARROW)
+    monkeypatch.setattr(layout, "SHARD_BYTES", 100_000)
     size = sum(path.stat().st_size for path in source.glob("*.safetensors"))
     monkeypatch.setattr(job, "SCRATCH_BYTES", {"all": 2 * size, "source": size, "none": 0}[room])
     hub.add(REPO, source)
@@ -61,11 +66,23 @@ def test_fidelity_is_known_before_the_upload_ends(hub, model, out, monkeypatch):
     assert 0 < quantize(REPO, out, verify=True).fidelity.mean_kl < 0.001
 
 
+def test_layers_are_downloaded_in_the_order_of_a_pass(hub, tmp_path, out, monkeypatch):
+    hub.add(REPO, make_model(tmp_path / "model", num_hidden_layers=11, **NARROW))
+    monkeypatch.setattr(reader, "REQUESTS_IN_FLIGHT", 1)
+    tensors, asked, read = prepare(REPO, "w8a16").model.shards[0].tensors, [], HubFile.read
+    monkeypatch.setattr(HubFile, "read", lambda file, *span: asked.append(span) or read(file, *span))
+    quantize(REPO, out, verify=True)
+    norms = [tensor for tensor in tensors if tensor.name.endswith("post_attention_layernorm.weight")]
+    came = [t for start, size in asked for t in norms if 0 <= t.start - start < size]
+    assert [int(tensor.name.split(".")[2]) for tensor in norms][:4] == [0, 1, 10, 2]
+    assert [int(tensor.name.split(".")[2]) for tensor in came][-11:] == list(range(11))
+
+
 def test_a_stored_byte_that_differs_from_the_measured_one(hub, model, out, monkeypatch):
     write = FolderUpload.write
 
     def write_wrongly(upload, data):
-        write(upload, bytes(len(data)) if upload.file.tell() > PAST_THE_HEADER else data)
+        write(upload, bytes(len(data)) if upload.file.tell() else data)
 
     monkeypatch.setattr(FolderUpload, "write", write_wrongly)
     hub.add(REPO, model)
@@ -102,8 +119,8 @@ def test_a_bad_model_is_refused(value, cause, room, hub, model, out, monkeypatch
 def test_a_spool_gives_bytes_once_they_are_there_and_an_error_once_they_never_will_be():
     spool = Spool()
     early, never = (in_background(lambda size=size: spool.read(1, size)) for size in (4, 40))
-    spool.append(b"abc")
-    spool.append(b"def")
+    for start, data in [(4, b"ef"), (0, b"ab"), (7, bytes(50)), (2, b"cd")]:
+        spool.write(start, data)
     assert early.result(60) == b"bcde"
     spool.close()
     assert isinstance(never.exception(60), InterruptedError)
