@@ -56,6 +56,7 @@ class ModelFacts(BaseModel):
     shared_base: SharedBase | None = Field(default=None, description="Set if it shares its base's GPUs.")
     merged_because: str | None = Field(default=None, description="Why hosting auto did not share an adapter.")
     notes: list[str] = Field(default=[], description="Sentences from intake, as on weights that are unused.")
+    text_only: bool = Field(default=False, description="Its towers are not served: it has no processor.")
 
 
 class Artifact(BaseModel):
