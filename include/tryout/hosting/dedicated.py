@@ -12,7 +12,7 @@ from tryout.domain.patches import Resource
 from tryout.domain.record import Record
 from tryout.domain.reply_targets import ModelTarget
 from tryout.domain.sizing import GIB
-from tryout.domain.vllm import parser_arguments, server_environment
+from tryout.domain.vllm import TEXT_ONLY_ARGUMENT, parser_arguments, server_environment
 from tryout.hosting.gateway import with_gateway
 from tryout.hosting.limits import token_limits
 from tryout.hosting.manifests import (
@@ -109,6 +109,7 @@ def inference_service(record: Record, name: str, labels: Labels, settings: Setti
         "args": [
             *map(_as_template, settings.vllm_args),
             *parser_arguments(record.tool_parser, record.reasoning_parser),
+            *([TEXT_ONLY_ARGUMENT] if record.facts.text_only else []),
             f"--served-model-name={record.submission_id}",
             f"--max-model-len={record.facts.context_tokens}",
             f"--tensor-parallel-size={gpus}",
