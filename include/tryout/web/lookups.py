@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Annotated, Any, TypeVar
 
@@ -18,7 +19,8 @@ from tryout.domain.lifecycle import Status
 from tryout.domain.record import Record
 from tryout.domain.reply_targets import ReplyTarget
 from tryout.domain.service_keys import ServiceKey
-from tryout.hosting.kinds import deployed_target
+from tryout.hosting.kinds import reply_target
+from tryout.hosting.protocol import deployed_record
 from tryout.registry import service_keys
 from tryout.registry.records import list_records, serving_or_asleep
 from tryout.registry.vote_writer import VoteWriter
@@ -32,13 +34,23 @@ Found = TypeVar("Found")
 _TURN_LOOK_SECONDS = 5
 
 
+@dataclass(frozen=True)
+class _Contender:
+    """A record that is looked up by its id."""
+
+    submission_id: str
+    record: Record = field(compare=False)
+
+
 class Lookups:
     def __init__(self, directory: Directory) -> None:
         self.settings, self.registry = directory.settings, directory.registry
         self._targets = _shared(lambda name: awake_target(directory, name))
-        self._awake_targets = _shared(lambda name: deployed_target(directory, name))
+        self._contenders = _shared(
+            lambda one: reply_target(directory, one.record, one.record.service_url or "")
+        )
         self.reply_target: Callable[[str], Awaitable[ReplyTarget]] = self._named_target
-        self._in_flight = InFlight(self.registry)
+        self._directory, self._in_flight = directory, InFlight(self.registry)
         self.meter, self.vote_writer = Meter(self.registry), VoteWriter(self.registry)
         self.deployed: Callable[[], Awaitable[list[Record]]] = _shared(
             lambda: list_records(self.registry, Status.DEPLOYED)
@@ -69,7 +81,11 @@ class Lookups:
 
     async def contender(self, submission_id: str) -> ReplyTarget:
         """For one of `deployed` that the server has chosen, and the caller has not named."""
-        return await self._awake_targets(submission_id)
+        found = [record for record in await self.deployed() if record.submission_id == submission_id]
+        record = (
+            found[0] if found else await run_in_threadpool(deployed_record, self._directory, submission_id)
+        )
+        return await self._contenders(_Contender(submission_id, record))
 
     async def arena(self) -> list[Record]:
         """`deployed`, once two of them can battle, if sleepers can make up that number."""
