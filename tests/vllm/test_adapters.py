@@ -117,7 +117,8 @@ def test_the_artifact_reaches_vllms_buffers_at_pefts_strength(vllm, options, bas
     ],
 )
 def test_every_dense_family_and_profile_takes_an_adapter_whole_and_split(vllm, family, profile, tmp_path):
-    source = make_model(tmp_path / "source", family, num_hidden_layers=1, **WIDTHS)
+    widths = WIDTHS | ({"head_dim": 128} if profile == "fp8-block" else {})  # a block of keys on each GPU
+    source = make_model(tmp_path / "source", family, num_hidden_layers=1, **widths)
     expected, artifact = train(source, tmp_path / "adapter"), quantize(source, profile)
     write_adapter(str(tmp_path / "adapter"), str(tmp_path / "artifact"))
     assert_same_terms(terms_in_vllm(vllm, artifact, tmp_path / "artifact"), expected)

@@ -21,6 +21,7 @@ AMPERE, HOPPER, BLACKWELL = CAPABILITIES
 # Wide enough that each half of a matrix holds whole groups of 128.
 WIDTHS = {"hidden_size": 256, "intermediate_size": 512, "num_hidden_layers": 1}
 EXPERTS = ("mixtral", "qwen3-moe")
+NOT_FOR_EXPERTS = ("w8a8", "fp8-block", "nvfp4a16")
 
 
 def fast_kernels(profile, gpu):
@@ -29,6 +30,13 @@ def fast_kernels(profile, gpu):
         return "TritonInt8ScaledMM" if gpu == BLACKWELL else "CutlassInt8ScaledMM", None
     if profile == "fp8":
         return ("MarlinFP8ScaledMM", "MARLIN") if gpu == AMPERE else ("CutlassFP8ScaledMM", "TRITON")
+    if profile == "fp8-block":
+        return (
+            "MarlinFP8ScaledMM",
+            None,
+        )  # DeepGEMM and Cutlass come first, and need vLLM's compiled extension
+    if profile == "nvfp4a16":
+        return "MarlinNvFp4", None
     return "Machete" if gpu == HOPPER else "Marlin", "MARLIN"
 
 
@@ -49,13 +57,13 @@ def test_the_tiny_models_cover_every_family():
 
 @pytest.mark.parametrize(
     ("family", "profile"),
-    # Intake refuses experts in w8a8.
-    [(f, p) for f in ARCHITECTURES for p in PROFILES if not (f in EXPERTS and p == "w8a8")],
+    [(f, p) for f in ARCHITECTURES for p in PROFILES if not (f in EXPERTS and p in NOT_FOR_EXPERTS)],
 )
 @pytest.mark.parametrize("reward", [False, True], ids=["chat", "reward"])
 def test_every_profile_of_every_family_loads_whole_on_a_fast_kernel(vllm, tmp_path, family, profile, reward):
-    experts = {"moe_intermediate_size": 256} if family == "qwen3-moe" else {}
-    artifact = quantize(make_model(tmp_path / "source", family, reward=reward, **WIDTHS, **experts), profile)
+    widths = WIDTHS | ({"moe_intermediate_size": 256} if family == "qwen3-moe" else {})
+    widths |= {"head_dim": 128} if profile == "fp8-block" else {}  # a whole block of keys on each GPU
+    artifact = quantize(make_model(tmp_path / "source", family, reward=reward, **widths), profile)
     for gpu, ranks, rank in [(AMPERE, 1, 0), (HOPPER, 1, 0), (HOPPER, 2, 0), (BLACKWELL, 2, 1)]:
         dense, sparse = fast_kernels(profile, gpu)
         kernels = [f"{dense}LinearKernel", *([f"experts on {sparse}"] if family in EXPERTS else [])]
@@ -90,6 +98,15 @@ def test_w8a8_keeps_off_the_kernel_that_raises_on_blackwell_when_the_gpu_is_not_
         for env in ({}, service_env())
     ]
     assert picked == [["CutlassInt8ScaledMMLinearKernel"], ["TritonInt8ScaledMMLinearKernel"]]
+
+
+@pytest.mark.parametrize(("kv_heads", "ranks", "loads"), [(2, 1, True), (2, 2, False), (1, 1, False)])
+def test_intake_and_vllm_agree_on_partial_blocks(vllm, tmp_path, kv_heads, ranks, loads):
+    source = make_model(tmp_path / "source", **WIDTHS, num_key_value_heads=kv_heads)
+    plan = plan_quantization(str(source), "fp8-block")
+    assert (not plan.vllm_objection and Footprint(**asdict(plan.footprint)).splits_over(ranks)) == loads
+    with nullcontext() if loads else pytest.raises(VllmError, match="not divisible"):
+        assert build(vllm, quantize(source, "fp8-block"), ranks=ranks)["unused"] == []
 
 
 THIRDS = {"hidden_size": 384, "intermediate_size": 384, "num_attention_heads": 6, "num_key_value_heads": 3}
