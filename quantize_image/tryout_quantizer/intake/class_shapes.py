@@ -76,20 +76,20 @@ def _product(side: str | None, sizes: dict[str, Any]) -> int | None:
 def _check_nothing_lacks(
     known: ModelClass, config: dict[str, Any], tensors: dict[str, StoredTensor], depth: int
 ) -> None:
+    if known.towers and config.get("vision_config") and not any(map(known.in_a_tower, tensors)):
+        raise Refused(
+            f"The checkpoint holds only the text part of {known.name}, and config.json also calls for "
+            "a vision tower. Save the whole model, or save the text part under its own class."
+        )
     modules: dict[str, set[str]] = defaultdict(set)  # by their names without numbers
     for name in (*tensors, *(f"{known.layers}.{layer}" for layer in range(depth))):
         parts, blanked = name.split("."), numberless(name).split(".")
         for length in range(min(len(parts), 12) + 1):
             modules[".".join(blanked[:length])].add(".".join(parts[:length]))
     wanted = [known.embedding, *([known.head] if known.head and not known.is_tied(config) else [])]
-    for pattern, (_, length, _) in known.tensors.items():
-        if length is not None and pattern != known.head:
-            owner = ".".join(pattern.split(".")[:length])
+    for pattern, (_, owner_parts, _) in known.tensors.items():
+        if owner_parts is not None and pattern != known.head:
+            owner = ".".join(pattern.split(".")[:owner_parts])
             wanted += [module + pattern[len(owner) :] for module in sorted(modules[owner])]
     if missing := next((name for name in wanted if name not in tensors), None):
         raise lacking(missing)
-    if known.towers and config.get("vision_config") and not any(map(known.in_a_tower, tensors)):
-        raise Refused(
-            f"The checkpoint holds only the text part of {known.name}, and config.json also calls for "
-            "a vision tower. Save the whole model, or save the text part under its own class."
-        )

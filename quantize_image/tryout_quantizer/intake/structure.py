@@ -33,12 +33,13 @@ def read_structure(
     config: dict[str, Any], architecture: Architecture, tensors: dict[str, StoredTensor], quantizing: bool
 ) -> Structure | None:
     """None for a class that can only be passed through unchecked."""
-    if quantizing and (cause := oddities.NOT_QUANTIZED.get(architecture.name)):
+    known, cause = find_class(architecture.name), oddities.NOT_QUANTIZED.get(architecture.name)
+    if quantizing and (cause or not known):
         raise Refused(
-            f"{architecture.name} cannot be quantized, since {cause}. "
+            f"{architecture.name} cannot be quantized, since {cause or 'its tensors are unknown'}. "
             "Choose profile none to serve it as it is."
         )
-    if (known := find_class(architecture.name)) is None:
+    if known is None:
         return None
     if architecture.family:
         return _of_a_decoder(read_decoder(config, architecture), tensors)

@@ -13,7 +13,6 @@ from no_engine import leave_the_engine_out
 from vllm import _custom_ops, config
 from vllm.distributed import parallel_state
 from vllm.model_executor.custom_op import CustomOp
-from vllm.model_executor.layers import sparse_attn_indexer
 from vllm.model_executor.layers.attention import Attention
 from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
 from vllm.model_executor.model_loader.utils import initialize_model
@@ -96,7 +95,6 @@ def _cuda(capability):
         for name, module in list(sys.modules.items())
         if name.startswith("vllm.") and "cutlass_fp8_supported" in vars(module)
     ]
-    replacements += [(sparse_attn_indexer, "has_deep_gemm", lambda: True)]
     with ExitStack() as patches:
         for replacement in replacements:
             patches.enter_context(patch.object(*replacement))
@@ -119,6 +117,9 @@ class _Watched(torch.Tensor):
     @classmethod
     def __torch_function__(cls, function, types, args=(), kwargs=None):
         result = super().__torch_function__(function, types, args, kwargs)
+        if function is torch.cat:  # Falcon sorts its queries, keys and values into a new tensor
+            for part in args[0]:
+                getattr(part, "unread", []).clear()
         for unread in [arg.unread for arg in args if hasattr(arg, "unread")]:
             if function in (torch.Tensor.copy_, torch.Tensor.__setitem__, torch.Tensor.item):
                 unread.clear()
