@@ -56,7 +56,7 @@ _SMALL_TOWER = {
     "num_attention_heads": 4,
 }
 _SHARING = _layers(*["sliding_attention", "full_attention"] * 2) | {"num_kv_shared_layers": 2}
-_ROTATED_IN_THREE = "qwen2_vl qwen2_5_vl qwen2_5_omni qwen3_vl glm4v glm_ocr paddleocr_vl hunyuan_vl"
+_ROTATED_IN_THREE = "qwen2_vl qwen2_5_vl qwen2_5_omni qwen3_vl glm4v paddleocr_vl hunyuan_vl"
 
 # model_type -> what published checkpoints state and its defaults leave out, or what shrinking gets wrong
 STATED = {
@@ -73,6 +73,9 @@ STATED = {
     "emu3_vqgan": {"base_channels": 32, "channel_multiplier": [1, 1], "attn_resolutions": []},
     "emu3": {"vocabulary_map": {"<image>": 120, "<|extra_200|>": 121}},
     "ernie4_5_vl_moe_text": _rope(6, 6, 4) | {"moe_intermediate_size": [128, 128]},
+    "falcon": {"ffn_hidden_size": 512},
+    "glm_ocr_text": _rope(4, 6, 6, partial_rotary_factor=1.0),
+    "hy_v3": {"first_k_dense_replace": 1, "expert_hidden_dim": 128, "route_norm": True, "qk_norm": True},
     "gemma3n_text": _SHARING | {"intermediate_size": 256, "activation_sparsity_pattern": [0.95, 0.0] * 2},
     "gemma4": {
         "vision_config": _SMALL_TOWER | {"num_key_value_heads": 4, "position_embedding_size": 64},
@@ -89,6 +92,7 @@ STATED = {
     "lfm2_moe": _layers("conv", "full_attention", "conv"),
     "llama4_text": {"moe_layers": [1, 3], "interleave_moe_layer_step": 2},
     "mamba2": {"num_heads": 16, "head_dim": 16},
+    "minimax_m2": {"rotary_dim": 32, "use_routing_bias": True, "scoring_func": "sigmoid"},
     "mistral4": {"head_dim": 64},
     "molmo2_adapter": {"vision_feature_layer": [0]},
     "qwen3_vl_moe_text": _rope(4, 6, 6) | {"norm_topk_prob": True},
@@ -97,6 +101,7 @@ STATED = {
     "cohere_compass": {"tie_word_embeddings": True},
     "deepseek_v4": {"head_dim": 512},
     "siglip_vision_model": {"vision_use_head": False},
+    "siglip2_vision_model": {"vision_use_head": False},
     "step3p5": {"sliding_window": 512},
     "zamba2": {"hybrid_layer_ids": [2], "num_key_value_heads": 4},
     "zaya": {"num_experts_per_tok": 1},

@@ -1,48 +1,70 @@
-"""vLLM builds each architecture that intake passes through, from transformers' default config for it."""
+"""vLLM loads a tiny model of each class that intake takes, as the quantizer writes it. No kernel runs."""
 
 import pytest
-import transformers
+import torch
 
-from tests.tiny_models import write_tokenizer
+from tests.quantizer.checkpoints import quantize
+from tests.tiny_classes import make_any
 from tests.vllm.real_vllm import VllmError
-from tryout.domain.vllm import DROPPED_ARCHITECTURES
-from tryout_quantizer.intake.architectures import PASSED_THROUGH, REWARD_SUFFIX
+from tests.vllm.test_adapters import assert_same_terms, terms_in_vllm, train
+from tryout.domain.vllm import DROPPED_ARCHITECTURES, TEXT_ONLY_ARGUMENT
+from tryout_quantizer.adapter_artifact import write_adapter
+from tryout_quantizer.intake import oddities
+from tryout_quantizer.intake.architectures import REWARD_SUFFIX
+from tryout_quantizer.intake.classes import class_names, find_class
+from tryout_quantizer.plan import plan_quantization
 
-# Building these takes torchvision or vLLM's compiled extension, and neither loads beside torch's CPU build.
-ONLY_LISTED = {name for name in PASSED_THROUGH if name.endswith("Generation") or name.startswith("Gemma3n")}
-# These compute with their tensors while they are built, so they need real memory.
-NOT_ON_META = {"ApertusForCausalLM", "BloomForCausalLM"}
-
-HEADS = {"head_dim": 128}
-EXPERTS = {"n_routed_experts": 8, "num_experts_per_tok": 2, "n_group": 1, "topk_group": 1}
-# What published checkpoints state and the defaults leave out.
-STATED = {
-    "DbrxForCausalLM": {"attn_config": {"kv_n_heads": 8, "clip_qkv": 8, "rope_theta": 500_000}},
-    "DeepseekV2ForCausalLM": EXPERTS,
-    "Dots1ForCausalLM": EXPERTS | {"n_shared_experts": 1},
-    "Glm4MoeForCausalLM": HEADS,
-    "HunYuanDenseV1ForCausalLM": HEADS,
-    "HunYuanMoEV1ForCausalLM": HEADS,
-    "Lfm2ForCausalLM": {"block_dim": 2560, "conv_dim": 2560},
-    "Lfm2MoeForCausalLM": {"num_hidden_layers": 4, "layer_types": ["conv", "full_attention"] * 2},
-    "MinistralForCausalLM": HEADS,
-    "NemotronForCausalLM": {"num_key_value_heads": 8},
-}
+ONLY_LISTED = {name for name, cause in oddities.NOT_QUANTIZED.items() if cause == oddities.UNTESTED}
+ONLY_LISTED |= set(oddities.UNDESCRIBED)
+TOWERS = ["Gemma3", "Gemma4", "Mistral3", "Qwen2_5_VL", "Qwen3VL", "Qwen3_5"]
 
 
-def build(vllm, folder, name):
-    config = getattr(transformers, name).config_class(architectures=[name], **STATED.get(name, {}))
-    config.save_pretrained(folder)
-    write_tokenizer(folder)
-    device = "cpu" if name in NOT_ON_META else "meta"
-    return vllm("build", folder=folder, capability=80, load=False, device=device)
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    torch.set_num_threads(1)
 
 
-@pytest.mark.parametrize("name", sorted(PASSED_THROUGH - DROPPED_ARCHITECTURES - ONLY_LISTED))
-def test_what_intake_accepts_is_built(vllm, tmp_path, name):
-    assert build(vllm, tmp_path, name)["runner"] == (
-        "pooling" if name.endswith(REWARD_SUFFIX) else "generate"
-    )
+def artifact(folder, name, profile="w8a16", **options):
+    profile = "none" if name in oddities.NOT_QUANTIZED else profile
+    quantize(make_any(folder / "source", name, **options), folder / "artifact", profile)
+    return folder / "artifact"
+
+
+@pytest.mark.parametrize("name", sorted({*class_names()} - DROPPED_ARCHITECTURES - ONLY_LISTED))
+def test_what_intake_takes_loads_whole(vllm, tmp_path, name):
+    built = vllm("build", folder=artifact(tmp_path, name), capability=80)
+    assert built["runner"] == ("pooling" if name.endswith(REWARD_SUFFIX) else "generate")
+    # vLLM leaves out the layers of a tower that come after the one whose output is used.
+    assert [tensor for tensor in built["unused"] if not find_class(name).in_a_tower(tensor)] == []
+    assert name in oddities.NOT_QUANTIZED or any("marlin" in kernel.lower() for kernel in built["kernels"])
+
+
+@pytest.mark.parametrize("profile", ["fp8", "w4a16-tuned"])
+@pytest.mark.parametrize(
+    "name", ["Phi3ForCausalLM", "Glm4MoeForCausalLM", "Qwen3_5ForConditionalGeneration", "Gemma4ForCausalLM"]
+)
+def test_other_profiles_load_whole(vllm, tmp_path, name, profile):
+    assert vllm("build", folder=artifact(tmp_path, name, profile), capability=80)["unused"] == []
+
+
+@pytest.mark.parametrize("name", [f"{family}ForConditionalGeneration" for family in TOWERS])
+def test_without_a_processor_the_text_part_loads(vllm, tmp_path, name):
+    folder = artifact(tmp_path, name)
+    assert not plan_quantization(str(tmp_path / "source"), "w8a16").text_only
+    for each in (tmp_path / "source", folder):
+        (each / "preprocessor_config.json").unlink()
+    assert plan_quantization(str(tmp_path / "source"), "w8a16").text_only
+    assert TEXT_ONLY_ARGUMENT in vllm("flags")["language_model_only"]
+    unused = vllm("build", folder=folder, capability=80, text_only=True)["unused"]
+    assert all(map(find_class(name).in_a_tower, unused))
+
+
+@pytest.mark.parametrize("name", sorted(oddities.SHARES_A_BASE))
+def test_an_unmerged_adapter_reaches_its_buffers_at_pefts_strength(vllm, tmp_path, name):
+    base = artifact(tmp_path, name)
+    expected = train(tmp_path / "source", tmp_path / "adapter")
+    write_adapter(str(tmp_path / "adapter"), str(tmp_path / "unmerged"))
+    assert_same_terms(terms_in_vllm(vllm, base, tmp_path / "unmerged"), expected)
 
 
 def test_those_that_cannot_be_built_here_are_in_vllms_registry(vllm):
@@ -50,6 +72,6 @@ def test_those_that_cannot_be_built_here_are_in_vllms_registry(vllm):
 
 
 @pytest.mark.parametrize("name", sorted(DROPPED_ARCHITECTURES))
-def test_what_intake_refuses_is_not(vllm, tmp_path, name):
+def test_what_intake_refuses_is_not_built(vllm, tmp_path, name):
     with pytest.raises(VllmError, match=r"position_ids not found in the forward|no other way to handle it"):
-        build(vllm, tmp_path, name)
+        vllm("build", folder=make_any(tmp_path, name), capability=80, load=False)
