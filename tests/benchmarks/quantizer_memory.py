@@ -4,6 +4,7 @@ import json
 import shutil
 
 from tests.benchmarks import quantizer_harness as harness
+from tests.tiny_classes import make_any
 
 MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"]
 
@@ -23,6 +24,14 @@ def as_granite(source, work):
     return folder
 
 
+def mixture(work, layers, experts, vocabulary):
+    folder = work / f"olmoe-{layers}-layers-{experts}-experts-{vocabulary}-tokens"
+    sizes = {"num_hidden_layers": layers, "num_experts": experts, "vocab_size": vocabulary}
+    if not (folder / "tokenizer.json").exists():
+        make_any(folder, "OlmoeForCausalLM", hidden_size=512, intermediate_size=128, **sizes)
+    return folder
+
+
 def main():
     parser = harness.make_parser(__doc__)
     parser.add_argument("--models", nargs="*", default=MODELS, help="folders or hub ids")
@@ -31,11 +40,14 @@ def main():
     )
     parser.add_argument("--profile", default="w8a16")
     parser.add_argument("--modules", action="store_true", help="verify through transformers' modules")
+    parser.add_argument("--mixtures", action="store_true", help="add a small and a large mixture of experts")
     options = parser.parse_args()
     sources = [harness.find_model(model, options.work) for model in options.models]
     sources += [harness.wide_checkpoint(options.work, layers) for layers in options.layers]
     if options.modules:
         sources = [as_granite(source, options.work) for source in sources]
+    if options.mixtures:
+        sources += [mixture(options.work, 2, 8, 32768), mixture(options.work, 16, 64, 262144)]
     output = options.work / "output-tryout"
     print(f"{harness.describe_machine()}; {options.profile}; medians of {options.runs} interleaved runs")
     print("| model | without --verify | with --verify |")
