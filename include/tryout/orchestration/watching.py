@@ -83,7 +83,7 @@ class RefitTrigger(WorkTrigger):
 
 
 def watched_by(trigger: type[WorkTrigger], name: str) -> Asset:
-    return Asset(name, watchers=[AssetWatcher(name=name, trigger=trigger())])  # type: ignore[no-untyped-call]
+    return Asset(name, watchers=[AssetWatcher(name=name, trigger=trigger())])
 
 
 def publish_schedule() -> Asset | str | None:
