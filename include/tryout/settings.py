@@ -33,24 +33,17 @@ from tryout.domain.sizing import GIB, Hardware
 from tryout.domain.submission import HostingChoice, Profile
 
 # Limits that pass a healthy 135M model, which suffers more than a large one, with room to spare.
-_MAX_KL: dict[Profile, float] = {
-    "w8a16": 0.02,
-    "fp8": 0.1,
-    "fp8-block": 0.1,
-    "w8a8": 0.15,
-    "w4a16": 0.6,
-    "w4a16-tuned": 0.4,
-    "nvfp4a16": 0.5,
-}
+_MAX_KL: dict[Profile, float] = {"w8a16": 0.02, "fp8": 0.1, "w8a8": 0.15, "w4a16": 0.6, "w4a16-tuned": 0.4}
 _MIN_SCORE_AGREEMENT: dict[Profile, float] = {
     "w8a16": 0.98,
     "fp8": 0.95,
-    "fp8-block": 0.95,
     "w8a8": 0.95,
     "w4a16": 0.8,
     "w4a16-tuned": 0.85,
-    "nvfp4a16": 0.8,
 }
+# Those two are the settings' released defaults. Validation adds the other profiles' limits.
+_EVERY_MAX_KL: dict[Profile, float] = {**_MAX_KL, "fp8-block": 0.1, "nvfp4a16": 0.5}
+_EVERY_MIN_AGREEMENT: dict[Profile, float] = {**_MIN_SCORE_AGREEMENT, "fp8-block": 0.95, "nvfp4a16": 0.8}
 # A person needs time to read a reply. A model that was only measured has nobody to wait for.
 _IDLE, _IDLE_WITHOUT_CALLERS = timedelta(minutes=1), timedelta(seconds=5)
 
@@ -159,8 +152,8 @@ class Settings(BaseSettings):
     quantizer_scratch_bytes: NonNegativeInt = 200 * 2**30
     quantizer_deadline_seconds: PositiveInt = 3600
     verify: bool = True
-    max_kl: Annotated[dict[Profile, float], _over(_MAX_KL)] = _MAX_KL
-    min_score_agreement: Annotated[dict[Profile, float], _over(_MIN_SCORE_AGREEMENT)] = _MIN_SCORE_AGREEMENT
+    max_kl: Annotated[dict[Profile, float], _over(_EVERY_MAX_KL)] = _MAX_KL
+    min_score_agreement: Annotated[dict[Profile, float], _over(_EVERY_MIN_AGREEMENT)] = _MIN_SCORE_AGREEMENT
 
     serving_runtime: str = STOCK_RUNTIME
     serving_model_format: str = "vLLM"
