@@ -94,7 +94,7 @@ REFUSED = _by_class(
         "vLLM has dropped it": "Chameleon+towers Mllama Mllama+towers Phi4Multimodal",
         UNTESTED: """
             Cosmos3Omni+towers DeepseekVL+towers Emu3 Fuyu Gemma3+reward Kosmos2_5+towers LightOnOcr+towers
-            MiniCPM5Moe Ovis2_5+towers UnlimitedOcr+towers =list
+            MiniCPM5Moe Ovis2_5+towers UnlimitedOcr+towers
         """,
         "vLLM has no code of its own for it, and cannot run transformers'": """
             BailingHybrid DiffLlama DiffLlama+reward Ergo Kimi_K25+towers LaraMini LlavaOnevision15+towers
