@@ -68,7 +68,7 @@ def download(url):
 
 def one_round(source, hub, s3, env, options):
     """The transfers alone are timed without starting a process, the others with it."""
-    local, client = options.work / "output-tryout", s3_client(env)
+    local, client = options.work / "output-overlap", s3_client(env)
     arguments = [options.profile, options.device, *["--verify"] * options.verify]
     seconds = {
         "download": timed(download, f"{hub.url}/{REPO}/resolve/main/model.safetensors"),

@@ -90,14 +90,15 @@ def _quantize_nvfp4(data: Bytes, dtype: str, global_scale: np.float32) -> tuple[
 def global_scale_of(largest: float, dtype: str) -> float:
     """What brings the scale of nvfp4's largest group to 448, rounded where llm-compressor rounds it."""
     with np.errstate(divide="ignore", over="ignore"):
-        reciprocal = 1 / np.array([largest], np.float32)
+        reciprocal: Floats = np.reciprocal(np.array([largest], np.float32))
         # llm-compressor's overflows in float16 when all weights are under 0.041, and it then takes 1.
         choices = _rounded(_rounded(reciprocal, dtype) * 2688, dtype), reciprocal * 2688
     return next((choice.item() for choice in choices if np.isfinite(choice)), 1.0)
 
 
 def _magnitudes(bits: Bits, dtype: str) -> Bits:
-    return bits & BIT_LAYOUTS[dtype][1]
+    magnitudes: Bits = np.bitwise_and(bits, BIT_LAYOUTS[dtype][1])
+    return magnitudes
 
 
 def _finite(magnitudes: Bits, dtype: str) -> Floats:
@@ -167,7 +168,8 @@ def _nearest_code(
     exponents = np.maximum((magnitudes.view(np.int32) >> 23) - 127, lowest_exponent)
     steps = np.rint(np.ldexp(magnitudes, mantissa - exponents)).astype(np.uint8)
     codes: NDArray[np.uint8] = ((exponents - lowest_exponent) << mantissa).astype(np.uint8) + steps
-    return codes | ((values < 0).view(np.uint8) << (width - 1))
+    codes |= (values < 0).view(np.uint8) << np.uint8(width - 1)
+    return codes
 
 
 def pack_nibbles(codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
