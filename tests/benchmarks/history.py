@@ -124,7 +124,7 @@ def seconds_of(work):
     return time.perf_counter() - began
 
 
-def requests(urls, rounds=5):
+def requests(urls, rounds=3):
     registries = [Registry(urls[size]) for size in (min(urls), max(urls))]
     for registry in registries:
         if is_refit_due(registry, Settings()):
@@ -151,7 +151,7 @@ def abandon_battles(registry, pair, count):
         session.connection().execute(insert(OpenBattleRow), rows)
 
 
-def bulk(urls, count=50_000):
+def bulk(urls, count=20_000):
     registry, name = Registry(urls[max(urls)]), secrets.token_hex(4)
     pair = [record.submission_id for record in serving_or_asleep(registry)[:2]]
     everyone = [f"tuned-{seat}_v1" for seat in range(max(urls))]
@@ -161,7 +161,7 @@ def bulk(urls, count=50_000):
         f"drop {count:,} battles": lambda: votes.drop_open_battles(registry, timedelta(seconds=5)),
         f"import {count:,} votes": lambda: some_votes(registry, count, everyone, name),
         "void them": lambda: votes.void(registry, Voiding(import_id=name), "admin"),
-        "export one model's preferences": lambda: list(preferences_of(registry, everyone[0])),
+        "export one model's preferences": lambda: list(preferences_of(registry, pair[0])),
         "refit": lambda: refit(registry),
     }
     print("| Beside | Its seconds | Longest write of a battle or a vote, s |")

@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 ROWS_A_TURN = 1000
 
 # SQLite has no queue: whoever waits asks again, at most 100 ms apart, so the pause must be longer.
-_PAUSE_SECONDS = 0.12
+_PAUSE_SECONDS = 0.15
 _SHORT_SECONDS = 0.1
 
 

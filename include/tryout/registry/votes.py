@@ -18,7 +18,7 @@ from tryout.registry.rows import storable
 from tryout.registry.tables import AliasRow, ArenaTotalsRow, OpenBattleRow, VoteRow, now
 
 _PROBLEMS_SHOWN = 20
-_VOIDED_A_TURN, _DROPPED_A_TURN = 2000, 500
+_IMPORTED_A_TURN, _VOIDED_A_TURN, _DROPPED_A_TURN = 250, 500, 500
 
 _ADD_TO_TALLY = text(
     "INSERT INTO tallies (low_seat, high_seat, half_wins, battles) "
@@ -135,8 +135,11 @@ def _decide(session: Session, choices: Sequence[Choice]) -> list[Verdict | Tryou
 
 
 def import_votes(registry: Registry, batch: VoteImport, client: str) -> ImportResult:
-    """All or none. An id that comes again with another outcome is an error, not a repeat."""
-    with bulk.turn(registry) as session:
+    """None are added if one is bad. An id that comes again with another outcome is an error, not a repeat.
+
+    All are checked first, and then written in turns. So one that breaks off is finished by sending it again.
+    """
+    with registry.reading() as session:
         indexes = rating_indexes(session, {side for vote in batch.votes for side in (vote.left, vote.right)})
         stored = select(VoteRow.key, VoteRow.left_seat, VoteRow.right_seat, VoteRow.winner).where(
             VoteRow.key.in_([f"import:{vote.id}" for vote in batch.votes])
@@ -168,8 +171,14 @@ def import_votes(registry: Registry, batch: VoteImport, client: str) -> ImportRe
                     for place, why in problems[:_PROBLEMS_SHOWN]
                 ]
             )
-        _cast(session, new)
-    return ImportResult(added=len(new), repeated=len(batch.votes) - len(new))
+    added = 0
+    for piece in bulk.pieces(new, _IMPORTED_A_TURN):
+        with bulk.turn(registry) as session:
+            keys = select(VoteRow.key).where(VoteRow.key.in_([vote["key"] for vote in piece]))
+            came_meanwhile = set(session.scalars(keys))
+            _cast(session, [vote for vote in piece if vote["key"] not in came_meanwhile])
+        added += len(piece) - len(came_meanwhile)
+    return ImportResult(added=added, repeated=len(batch.votes) - added)
 
 
 def void(registry: Registry, voiding: Voiding, admin: str) -> int:
