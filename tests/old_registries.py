@@ -47,7 +47,7 @@ def history(models, chance, shape="in turn", battles=10):
 
 
 def fill(url, models, shape="in turn", votes_kept=10**7):
-    """One submission an hour until now. The last are deployed, those before inactive, and most torn down.
+    """One an hour until now. The last are deployed, those before inactive, a tenth asleep, most torn down.
 
     Each has 100 votes in the tallies. Only `votes_kept` of all get rows of their own, which take longest.
     """
@@ -93,9 +93,12 @@ def _example():
 def _rows(example, chance, now, models, seat, battles, half_wins):
     name, owner, age = f"tuned-{seat}_v1", f"user-{seat % OWNERS}", models - seat
     status = "deployed" if age <= SERVING else "inactive" if age <= RESTING else "torndown"
+    asleep = status != "deployed" and seat % 10 == 7
+    status = "inactive" if asleep else status
     at, of = now - age * _APART, {"submission_id": name}
     ended = None if status == "deployed" else at + SERVING * _APART
     own = {"id": name, "slug": name[:-3], "service_name": name, "owner": owner, "status": status}
+    own["asleep"] = asleep
     own |= {"request": example["request"] | {"display_name": name}, "folded_name": name, "created_at": at}
     own["model"] = example["model"] | {"parameters": int(chance.choice([10**9, 8 * 10**9]))}
     run = {"run_id": f"run-{seat}", "run_after": at, "actor": owner}

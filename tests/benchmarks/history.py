@@ -26,13 +26,14 @@ from sqlalchemy import insert, inspect, text
 
 from tests.old_registries import fill
 from tests.postgres_server import running_postgres
+from tryout.domain.lifecycle import Status
 from tryout.domain.votes import LARGEST_IMPORT, Exchange, Voiding, VoteImport
 from tryout.registry import votes
 from tryout.registry.database import Registry
 from tryout.registry.engines import engine_for
 from tryout.registry.preferences import preferences_of
 from tryout.registry.ratings import refit
-from tryout.registry.records import serving_or_asleep
+from tryout.registry.records import list_records
 from tryout.registry.tables import OpenBattleRow
 from tryout.settings import Settings
 from tryout.workflows.ranking import is_refit_due, update_ratings
@@ -65,7 +66,7 @@ def opened(url, models, votes_kept):
 
 
 def some_votes(registry, count, among=None, import_id="benchmark"):
-    ids = among or [record.submission_id for record in serving_or_asleep(registry)]
+    ids = among or [record.submission_id for record in list_records(registry, Status.DEPLOYED)]
     for start in range(0, count, LARGEST_IMPORT):
         pairs = [random.sample(ids, 2) for _ in range(min(count - start, LARGEST_IMPORT))]
         rows = [{"id": secrets.token_hex(8), "left": a, "right": b, "winner": "left"} for a, b in pairs]
@@ -115,7 +116,9 @@ def battle_and_vote(registry, pair):
 
 
 def uncached_battle(registry):
-    battle_and_vote(registry, [record.submission_id for record in serving_or_asleep(registry)[:2]])
+    battle_and_vote(
+        registry, [record.submission_id for record in list_records(registry, Status.DEPLOYED)[:2]]
+    )
 
 
 def seconds_of(work):
@@ -153,7 +156,7 @@ def abandon_battles(registry, pair, count):
 
 def bulk(urls, count=20_000):
     registry, name = Registry(urls[max(urls)]), secrets.token_hex(4)
-    pair = [record.submission_id for record in serving_or_asleep(registry)[:2]]
+    pair = [record.submission_id for record in list_records(registry, Status.DEPLOYED)[:2]]
     everyone = [f"tuned-{seat}_v1" for seat in range(max(urls))]
     abandon_battles(registry, pair, count)
     time.sleep(5)  # so that they are older than any battle whose vote is on its way

@@ -30,6 +30,7 @@ from tryout.registry import (
     measurements,
     ratings,
     records,
+    recount,
     submissions,
     usage,
     vote_writer,
@@ -100,8 +101,10 @@ def test_every_view_is_what_the_whole_list_gives(old, monkeypatch):
     assert [(row.display_name, row.on_frontier) for row in page.points] == [
         (row.display_name, row.on_frontier) for row in expected if row.throughput_per_gpu
     ]
-    in_pieces = "".join(csv_in_pieces([expected[:9], expected[9:]], ranking.column_examples(old, View())))
+    in_pieces = "".join(csv_in_pieces([expected[:9], expected[9:]], ranking.column_examples(old, range(63))))
     assert in_pieces == as_csv(expected)
+    unlabelled = ranking.column_examples(old, [60, 61, 62])
+    assert "labels.sweep" not in as_csv(unlabelled)
     assert "labels.sweep" in next(csv.reader(io.StringIO(in_pieces)))
     assert ids(records.page_of_records(old, Selection(label=["sweep=1"], limit=2))) == [
         "tuned-20_v1",
@@ -120,7 +123,7 @@ def test_every_view_is_what_the_whole_list_gives(old, monkeypatch):
     assert ids(ranking.current_leaderboard(old, View(sort="throughput_per_gpu")))[0] == "t-m_v1"
 
 
-def test_the_running_sums_are_those_of_all_rows(old):
+def test_the_running_sums_are_those_of_all_rows_and_are_put_right_if_not(old):
     submissions.deactivate(old, "tuned-50_v1", "admin", "It lost.")
     leases.release(old, leases.ended(old))
     finish(old, submissions.redeploy(old, "tuned-3_v1", new_run("d", "author"), "It is back."))
@@ -144,6 +147,33 @@ def test_the_running_sums_are_those_of_all_rows(old):
         tokens = session.scalar(text("SELECT sum(prompt_tokens) FROM usage_days"))
     assert sum(by_owner.counts["prompt_tokens", "routes"].values()) == tokens
     assert by_submission.counts["prompt_tokens", "routes"]["tuned-3_v1"] > 2**34
+
+    def sums():
+        with old.reading() as session:
+            rows = session.execute(text("SELECT name, key, value FROM sums WHERE name != 'recounted'"))
+            return {(name, key): value for name, key, value in rows}
+
+    right = sums()
+    recount.recount_if_due(old)
+    assert sums() == right
+    with old.writing() as session:  # as if an older release had written
+        session.execute(text("UPDATE sums SET value = -2 WHERE name != 'recounted'"))
+        session.execute(text("DELETE FROM sums WHERE key = 'user-11'"))
+    assert gauges.read_usage_totals(old)[0].gpu_seconds["user-11"] > 0
+    recount.recount_if_due(old)
+    assert sums() == pytest.approx(right, abs=0.5)
+
+
+def test_only_so_many_sleepers_are_read_and_each_has_its_chance(old, monkeypatch):
+    def line():
+        return [name for piece in records.sleepers_in_line(old, 1) for name in ids(piece)]
+
+    assert line() == (everyone := [f"tuned-{seat}_v1" for seat in range(7, 50, 10)])
+    monkeypatch.setattr(records, "_MOST_IN_LINE", 3)
+    monkeypatch.setattr(records.random, "randint", min)
+    first = line()
+    monkeypatch.setattr(records.random, "randint", max)
+    assert (len(first), {*first, *line()}) == (3, set(everyone))
 
 
 def test_a_large_arena_is_fitted_by_a_run_and_a_small_one_by_the_request(registry, deploy, monkeypatch):

@@ -12,7 +12,7 @@ from tryout.domain.names import owner_labels
 from tryout.domain.reconciliation import Outcome, Problem
 from tryout.reconcile.drift import DISTRUST, Drift
 from tryout.reconcile.run import ReconcileRun
-from tryout.registry import idempotency, sleep, teardowns, votes
+from tryout.registry import idempotency, recount, sleep, teardowns, votes
 from tryout.registry.records import ids_with_status
 from tryout.services import Services
 from tryout.workflows import teardown
@@ -57,6 +57,8 @@ def drop_stale_rows(run: ReconcileRun) -> None:
         with run.guarding(Problem.UNREADABLE, "old battles and idempotency keys"):
             votes.drop_open_battles(registry, timedelta(hours=settings.open_battle_hours))
             idempotency.expire(registry, timedelta(hours=settings.idempotency_key_hours))
+        with run.guarding(Problem.UNREADABLE, "the metrics' running sums"):
+            recount.recount_if_due(registry)
 
 
 def finish_teardowns(run: ReconcileRun, drift: Drift) -> None:

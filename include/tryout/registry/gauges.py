@@ -78,9 +78,8 @@ def read_usage_totals(registry: Registry) -> tuple[UsageTotals, UsageTotals, dic
         )
         for lease in session.scalars(still_held):
             if lease.granted_at:
-                by_owner.gpu_seconds[lease.owner] += lease.gpus * max(
-                    (now() - lease.granted_at).total_seconds(), 0
-                )
+                held = lease.gpus * max((now() - lease.granted_at).total_seconds(), 0)
+                by_owner.gpu_seconds[lease.owner] = by_owner.gpu_seconds.get(lease.owner, 0) + held
         seconds = gpu_seconds(
             session, datetime.fromtimestamp(0, UTC), now(), LeaseRow.submission_id.in_(deployed)
         )
@@ -99,7 +98,7 @@ def read_occupancy(registry: Registry) -> Occupancy:
     with registry.reading() as session:
         seen = snapshot(session, registry.limits)
         return Occupancy(
-            {status: round(count) for status, count in sums_of(session, "status").items() if count},
+            {status: round(count) for status, count in sums_of(session, "status").items() if count > 0},
             {
                 "submission": sum(lease.gpus for lease in seen.held if not lease.is_twin),
                 "twin": sum(lease.gpus for lease in seen.held if lease.is_twin),

@@ -34,7 +34,7 @@ from tryout.registry.rows import storable
 from tryout.registry.sort_values import JUDGED, PROVISIONAL, score_name
 from tryout.registry.suite_scores import versions_to_rank_by
 from tryout.registry.tables import ArenaTotalsRow as Totals
-from tryout.registry.tables import LabelRow, SortValueRow, SubmissionRow
+from tryout.registry.tables import EvaluationRow, LabelRow, MeasurementRow, SortValueRow, SubmissionRow
 
 _SMALL = 2000  # models; up to here, sorting them all is as quick as an index
 _LAST_SETTLED = PROVISIONAL / 2
@@ -101,8 +101,8 @@ class Board:
         count = self._count(select(Totals.seat).where(self._matching).limit(FEW + 1))
         return count if count <= FEW else None
 
-    def examples(self, with_labels: bool = False) -> list[int]:
-        """Seats that between them have every column. For many rows, it does not ask which ones match."""
+    def examples(self) -> list[int]:
+        """Seats that have every column of the page between them. If many match, it takes any."""
         few = self._session.scalars(select(Totals.seat).where(self._matching).limit(FEW + 1)).all()
         among = Totals.seat.in_(few) if len(few) <= FEW else true()
         found = set(
@@ -111,16 +111,16 @@ class Board:
         found.update(
             self._session.scalars(select(Totals.seat).where(self._matching).order_by(*_ORDER).limit(1))
         )
-        kinds = [(SortValueRow.name, SortValueRow.seat == Totals.seat)]
-        kinds += [(LabelRow.key, LabelRow.submission_id == Totals.submission_id)] if with_labels else []
-        for name, is_its in kinds:
-            named = select(name, Totals.seat).join_from(name.class_, Totals, is_its)
-            if len(few) <= FEW:
-                found.update(dict(self._session.execute(named.where(among)).all()).values())
-                continue
-            following, last = named.where(name > bindparam("last")).order_by(name).limit(1), ""
-            while one := self._session.execute(following, {"last": last}).first():
-                last = one[0]
+        named = select(SortValueRow.name, SortValueRow.seat)
+        if len(few) <= FEW:
+            found.update(dict(self._session.execute(named.where(SortValueRow.seat.in_(few))).all()).values())
+        else:
+            following, last = (
+                named.where(SortValueRow.name > bindparam("last")).order_by(SortValueRow.name),
+                "",
+            )
+            while one := self._session.execute(following.limit(1), {"last": last}).first():
+                last = one.name
                 found.add(one.seat)
         return sorted(found)
 
@@ -221,3 +221,25 @@ class Board:
             if len(rows) < 50:
                 return frontier_of(points)
             fastest, last = max(points)[0], (rows[-1].order_key, rows[-1].seat)
+
+
+def column_holders(session: Session, seats: Sequence[int]) -> dict[tuple[object, ...], int]:
+    """One of these seats for each label, score, kind of measurement and version of a suite that any has."""
+    label, run, suite = LabelRow, MeasurementRow, EvaluationRow
+    has_ended = ~suite.sampled & (suite.score.is_not(None) | suite.error.is_not(None))
+    sources: list[tuple[Any, ColumnElement[bool], tuple[Any, ...]]] = [
+        (label, label.submission_id == Totals.submission_id, (label.key,)),
+        (SortValueRow, SortValueRow.seat == Totals.seat, (SortValueRow.name,)),
+        (run, (run.submission_id == Totals.submission_id) & run.result.is_not(None), (run.kind,)),
+        (suite, (suite.submission_id == Totals.submission_id) & has_ended, (suite.suite, suite.version)),
+    ]
+    return {
+        (table, *names): seat
+        for table, is_its, keys in sources
+        for seat, *names in session.execute(
+            select(func.min(Totals.seat), *keys)
+            .join_from(Totals, table, is_its)
+            .where(Totals.seat.in_(seats))
+            .group_by(*keys)
+        )
+    }

@@ -1,6 +1,8 @@
 """Read submissions."""
 
+import random
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 
 from sqlalchemy import Select, asc, desc, func, select
 from sqlalchemy.orm import Session, selectinload
@@ -30,6 +32,7 @@ from tryout.registry.tables import ArtifactRow, AttemptRow, EventRow, Submission
 from tryout.registry.wakes import is_waking
 
 _RELEASED_KINDS = frozenset(Kind)
+_MOST_IN_LINE = 200
 
 
 def get_record(registry: Registry, submission_id: str) -> Record:
@@ -50,13 +53,26 @@ def serving_or_asleep(registry: Registry) -> list[Record]:
 
 
 def sleepers_in_line(registry: Registry, at_once: int) -> Iterator[list[Record]]:
-    """Those that have been in the arena: first any that are waking, then by how long they have slept."""
+    """Those that have been in the arena: first any that are waking, then by how long they have slept.
+
+    Of very many, it gives a stretch that starts at random, so that all have their chance.
+    """
     one = SubmissionRow
+    sleepers = select(one.id).filter_by(asleep=True)
     since = select(func.max(EventRow.at)).filter_by(submission_id=one.id).scalar_subquery()
-    sleeps_on = (one.status != Status.PENDING) & one.wake_asked_at.is_(None)
-    line = select(one.id).filter_by(asleep=True).where(one.arena_totals.has()).order_by(sleeps_on, since)
+    is_pending, is_asked = one.status == Status.PENDING, one.wake_asked_at > datetime.fromtimestamp(0, UTC)
+    line = select(one.id, one.asleep).where(one.arena_totals.has())
     with registry.reading() as session:
-        ids = session.scalars(line).all()
+        count = session.execute(select(func.count()).select_from(sleepers.subquery())).scalar_one()
+        start = min(max(random.randint(-_MOST_IN_LINE, count), 0), max(count - _MOST_IN_LINE, 0))
+        chosen = set(session.scalars(sleepers.offset(start).limit(_MOST_IN_LINE)))
+        chosen.update(session.scalars(select(one.id).where(is_pending | is_asked).limit(_MOST_IN_LINE)))
+        order = ~is_pending & one.wake_asked_at.is_(None), since
+        ids = [
+            name
+            for name, asleep in session.execute(line.where(one.id.in_(chosen)).order_by(*order))
+            if asleep
+        ]
     for piece in pieces(ids, at_once):
         with registry.reading() as session:
             found = _records(session, registry, select(one).where(one.id.in_(piece)))

@@ -36,7 +36,7 @@ def sums_of(session: Session, name: str) -> dict[str, float]:
     return dict(session.execute(select(SumRow.key, SumRow.value).filter_by(name=name)).all())
 
 
-def _add(connection: Connection, name: str, key: str, value: float) -> None:
+def add(connection: Connection, name: str, key: str, value: float) -> None:
     if value:
         connection.execute(_ADD, {"name": name, "key": str(key), "value": float(value)})
 
@@ -55,7 +55,7 @@ def _count_submission(_mapper: object, connection: Connection, row: SubmissionRo
     for column in ("status", "owner"):
         for key, step in zip(_change(row, column), (-1, 1), strict=True):
             if key is not None:
-                _add(connection, column, key, step)
+                add(connection, column, key, step)
     if any(_change(row, column)[1] for column in ("model", "fidelity")):
         _outdate_sort_values(connection, row.id)
 
@@ -64,21 +64,21 @@ def _count_stage(_mapper: object, connection: Connection, row: StageRow) -> None
     before, ended = _change(row, "finished_at")
     if ended and not before:
         seconds = _seconds(row.started_at, ended)
-        _add(connection, "stage_seconds", row.stage, seconds)
-        _add(connection, f"stage_within:{next(b for b in STAGE_BOUNDS if seconds <= b)}", row.stage, 1)
+        add(connection, "stage_seconds", row.stage, seconds)
+        add(connection, f"stage_within:{next(b for b in STAGE_BOUNDS if seconds <= b)}", row.stage, 1)
 
 
 def _count_lease(_mapper: object, connection: Connection, row: LeaseRow) -> None:
     before, ended = _change(row, "released_at")
     if ended and row.granted_at and not before:
-        _add(connection, "gpu_seconds", row.owner, row.gpus * _seconds(row.granted_at, ended))
+        add(connection, "gpu_seconds", row.owner, row.gpus * _seconds(row.granted_at, ended))
 
 
 def _count_usage(_mapper: object, connection: Connection, row: UsageDayRow) -> None:
     owner = connection.execute(select(SubmissionRow.owner).filter_by(id=row.submission_id)).scalar_one()
     for name in COUNTS:
         before, after = _change(row, name)
-        _add(connection, f"{name}:{row.counted_by}", owner, (after or 0) - (before or 0))
+        add(connection, f"{name}:{row.counted_by}", owner, (after or 0) - (before or 0))
 
 
 def _note_score(_mapper: object, connection: Connection, row: MeasurementRow | EvaluationRow) -> None:

@@ -43,7 +43,7 @@ def leaderboard_csv(view: Annotated[View, Query()], services: ServicesDep) -> Re
     headers = {"Content-Disposition": 'attachment; filename="leaderboard.csv"'}
     if len(seats) <= ranking.ROWS_AT_ONCE:
         return Response(_BYTE_ORDER_MARK + as_csv(next(pieces, [])), media_type="text/csv", headers=headers)
-    text = csv_in_pieces(pieces, ranking.column_examples(services.registry, view))
+    text = csv_in_pieces(pieces, ranking.column_examples(services.registry, seats))
     return StreamingResponse(chain([_BYTE_ORDER_MARK], text), media_type="text/csv", headers=headers)
 
 

@@ -15,7 +15,7 @@ from tryout.domain.record import Record
 from tryout.registry import arena_totals, bulk, sort_values
 from tryout.registry.arena_totals import Trial
 from tryout.registry.database import Registry
-from tryout.registry.leaderboard import Board
+from tryout.registry.leaderboard import Board, column_holders
 from tryout.settings import Settings
 
 ROWS_AT_ONCE = 500
@@ -93,10 +93,14 @@ def rows_in_pieces(registry: Registry, view: View, seats: Sequence[int]) -> Iter
         yield rows
 
 
-def column_examples(registry: Registry, view: View) -> list[LeaderboardRow]:
+def column_examples(registry: Registry, seats: Sequence[int]) -> list[LeaderboardRow]:
+    """A few of these rows, which between them have every column that any has."""
+    holders: dict[tuple[object, ...], int] = {}
+    for piece in bulk.pieces(seats, ROWS_AT_ONCE):
+        with registry.reading() as session:
+            holders = column_holders(session, piece) | holders
     with registry.reading() as session:
-        board = Board(session, view)
-        return board.rows(board.examples(with_labels=True), placed=False)
+        return Board(session, View()).rows(sorted(set(holders.values())), placed=False)
 
 
 def leaderboard_page(registry: Registry, view: View, limit: int) -> Page:
