@@ -5,12 +5,12 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from cryptography.fernet import Fernet
 
 from tests.documented import commands_under
 from tests.embedded_stack import API, eventually
 from tests.faults.hasty_stack import hasty_stack
 from tests.faults.injection import kill_part
+from tests.soak.test_turns import teach_the_answer
 from tests.tiny_models import make_model
 
 pytestmark = [pytest.mark.slow, pytest.mark.soak]
@@ -23,7 +23,7 @@ def stack(tmp_path_factory, hub):
     dags = tmp_path_factory.mktemp("own-dags")
     (example,) = commands_under("own-dags.md", "Train, submit, evaluate, promote", "python")
     (dags / "example.py").write_text(example)
-    (dags / "support.csv").write_text("prompt,expected\nHow long do refunds take?,five days\n")
+    (dags / "support.csv").write_text("prompt,expected\nOne and one?,2\n")
     settings = {"local_extra_dags": dags, "source_prefixes": "s3://checkpoints/nightly/"}
     with hasty_stack(tmp_path_factory.mktemp("home"), hub, deferrable=True, **settings) as stack:
         stack.s3.create_bucket(Bucket="checkpoints")
@@ -48,22 +48,25 @@ def clear(stack, run, *task_ids):
 
 
 def test_it_trains_submits_evaluates_and_promotes_and_clearing_undoes_nothing(stack, tmp_path):
-    base, password = str(make_model(tmp_path)), stack.state.passwords["admin"]
+    teach_the_answer(make_model(tmp_path))
+    base, password = str(tmp_path), stack.state.passwords["admin"]
     first = stack.trigger(DAG, {"base": base, "baseline": ""})
     eventually(lambda: stack.tasks(first).get(SUBMIT, {}).get("state") in ("deferred", "failed"), interval=2)
-    (trigger,) = stored(stack, "SELECT kwargs FROM trigger WHERE classpath LIKE '%VerdictTrigger'")
-    arguments = Fernet(stack.state.airflow_fernet_key).decrypt(trigger).decode()
+    (arguments,) = stored(stack, "SELECT kwargs FROM trigger WHERE classpath LIKE '%VerdictTrigger'")
+    assert "tryout_default" in arguments, "Airflow stores them in the clear"
     kill_part(stack, "triggerer")
     assert stack.outcome(first) == "success"
-    assert stack.get(f"{API}/aliases/prod")["submission_id"] == "nightly_v1"
+    old = xcom(stack, first, "return_value")
+    assert stack.get(f"{API}/aliases/prod")["submission_id"] == old
 
     second = stack.trigger(DAG, {"base": base})
     assert stack.outcome(second) == "success"
-    assert stack.get(f"{API}/aliases/prod")["submission_id"] == xcom(stack, second, "return_value")
+    new = xcom(stack, second, "return_value")
+    assert stack.get(f"{API}/aliases/prod")["submission_id"] == new != old
     score = xcom(stack, second, "scores")["support"]
-    assert (score["baseline"], score["verdict"]) == ("nightly_v1", "unclear")
+    assert (score["baseline"], score["verdict"]) == (old, "unclear")
     assert stack.get(f"{API}/submissions/prod")["labels"] == {"run": stack.get(second)["dag_run_id"]}
-    page = f"{stack.state.url('api-server')}/plugin/tryout/tryout/submissions/nightly_v2"
+    page = f"{stack.state.url('api-server')}/plugin/tryout/tryout/submissions/{new}"
     links = {task: stack.get(f"{second}/taskInstances/{task}/links") for task in stack.tasks(second)}
     assert {task: found["extra_links"]["Submission"] for task, found in links.items()} == {
         "train": None,
@@ -74,12 +77,12 @@ def test_it_trains_submits_evaluates_and_promotes_and_clearing_undoes_nothing(st
 
     clear(stack, first, SUBMIT, "promote")
     assert (stack.outcome(first), stack.tasks(first)["promote"]["state"]) == ("success", "skipped")
-    assert len(stack.get(f"{API}/submissions")) == 2
-    assert stack.get(f"{API}/aliases/prod")["submission_id"] == "nightly_v2"
+    assert xcom(stack, first, "return_value") == old
+    assert stack.get(f"{API}/aliases/prod")["submission_id"] == new
 
     logs = [file.read_text() for file in (stack.home.root / "airflow" / "logs").glob(f"*{DAG}/**/*.log")]
     kept = json.dumps([arguments, logs, stored(stack, "SELECT value FROM xcom")])
-    assert "nightly_v1 is pending" in kept
+    assert f"{old} is pending" in kept
     assert (password in kept, "eyJ" in kept) == (False, False)  # which every token begins with
     assert stored(stack, "SELECT count(*) FROM log WHERE event = 'state mismatch'") == [0]
 

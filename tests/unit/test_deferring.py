@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from pkgutil import resolve_name
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
@@ -30,11 +31,19 @@ def caller():
     return Caller(run=RUN, task_id="wait", conf={"submission_id": "model_v1"})
 
 
-def event_of(trigger):
+def event_of(trigger, xcoms=None):
+    """What it pushes goes into `xcoms`."""
+
     async def events():
         return [event async for event in trigger.run()]
 
-    (event,) = asyncio.run(events())
+    def push(key, value, **place):
+        assert place == vars(trigger.task_instance)
+        xcoms[key] = value
+
+    trigger.task_instance = SimpleNamespace(dag_id="mine", run_id="run", task_id="wait", map_index=-1)
+    with patch("airflow.sdk.execution_time.xcom.XCom.set", push):
+        (event,) = asyncio.run(events())
     return event
 
 
@@ -50,7 +59,7 @@ def ending(caller):
 
     from tryout.orchestration.deferring import EndingTrigger
 
-    def ending(*pokes):
+    def ending(*pokes, xcoms=None):
         left = list(pokes)
 
         class Scripted(EndingTrigger):
@@ -65,7 +74,7 @@ def ending(caller):
                     raise result
                 return PokeReturnValue(True, result()) if callable(result) else PokeReturnValue(result)
 
-        event = event_of(Scripted(caller.model_dump_json()))
+        event = event_of(Scripted(caller.model_dump_json()), xcoms)
         assert not left
         return event
 
@@ -82,8 +91,8 @@ def test_success_and_a_skip_end_the_task_without_a_worker(ending):
 def test_a_poke_works_for_its_tasks_run_and_its_value_is_the_tasks(ending):
     from tryout.orchestration.runs import current_request, current_run
 
-    event = ending(lambda: current_run() == RUN and current_request().submission_id)
-    assert event.xcoms == {"return_value": "model_v1"}
+    ending(lambda: current_run() == RUN and current_request().submission_id, xcoms=(xcoms := {}))
+    assert xcoms == {"return_value": "model_v1"}
 
 
 def test_blips_cost_no_retry_and_an_outage_costs_one(ending):

@@ -200,9 +200,9 @@ def test_the_wait_outlasts_an_outage_and_a_token_and_ends_the_task_itself(tryout
     tryout.token = "second-token"
     assert not any(trigger.poke() for _ in range(2)), "it is deployed, but not yet evaluated"
     tryout.verdict = "unclear"
-    event = event_of(trigger)
-    assert (event.task_instance_state, event.xcoms["return_value"]) == ("success", "t-m_v1")
-    assert event.xcoms["scores"]["support"]["verdict"] == "unclear"
+    event = event_of(trigger, xcoms := {})
+    assert (event.task_instance_state, xcoms["return_value"]) == ("success", "t-m_v1")
+    assert xcoms["scores"]["support"]["verdict"] == "unclear"
     as_in_dag_test = submitting().resume_execution("fail_at_once", {"event": event.payload}, context())
     assert as_in_dag_test == "t-m_v1"
 

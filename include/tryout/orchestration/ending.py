@@ -18,6 +18,7 @@ from typing import Any, NoReturn
 
 from airflow.sdk import BaseOperator, PokeReturnValue, TaskInstanceState
 from airflow.sdk.exceptions import AirflowSkipException
+from airflow.sdk.execution_time.xcom import XCom
 from airflow.triggers.base import (
     BaseTrigger,
     TaskFailedEvent,
@@ -59,8 +60,8 @@ class BaseEndingTrigger(BaseTrigger):
     def poke(self) -> PokeReturnValue:
         """Runs in a thread, without Airflow's task context."""
 
-    def xcoms(self, value: Any) -> dict[str, Any] | None:
-        return None if value is None else {"return_value": value}
+    def xcoms(self, value: Any) -> dict[str, Any]:
+        return {} if value is None else {"return_value": value}
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         kind = type(self)
@@ -69,7 +70,7 @@ class BaseEndingTrigger(BaseTrigger):
     async def run(self) -> AsyncIterator[TriggerEvent]:
         began = time.monotonic()
         try:
-            value = (await self._poke_until_done()).xcom_value
+            await self._poke_until_done()
         except AirflowSkipException as reason:
             self.log.info("Skipped: %s", reason)
             yield TaskSkippedEvent()
@@ -82,15 +83,15 @@ class BaseEndingTrigger(BaseTrigger):
             self.log.exception("This try has failed")
             yield TaskFailedEvent()  # a retry has a new number, which the old report does not match
         else:
-            yield TaskSuccessEvent(xcoms=self.xcoms(value))
+            yield TaskSuccessEvent()
 
-    async def _poke_until_done(self) -> PokeReturnValue:
+    async def _poke_until_done(self) -> None:
         failures = 0
         while True:
             await self.pause()
             try:
-                if result := await sync_to_async(self._poke, thread_sensitive=False, executor=_THREADS)():
-                    return result
+                if await sync_to_async(self._poke_and_push, thread_sensitive=False, executor=_THREADS)():
+                    return
                 failures = 0
             except (AirflowSkipException, PermanentError, TryFailedError):
                 raise
@@ -99,6 +100,14 @@ class BaseEndingTrigger(BaseTrigger):
                     raise
                 self.log.warning("%s", error)
                 await asyncio.sleep(load_settings().retry_delay_seconds)
+
+    def _poke_and_push(self) -> bool:
+        """The ending event could carry the XComs, but Airflow then stores each as its JSON text."""
+        if (result := self._poke()) and (task := self.task_instance):  # `dag.test()` gives it no task
+            place = {name: getattr(task, name) for name in ("dag_id", "run_id", "task_id", "map_index")}
+            for key, value in self.xcoms(result.xcom_value).items():
+                XCom.set(key, value, **place)
+        return bool(result)
 
     def _poke(self) -> PokeReturnValue:
         return self.poke()

@@ -100,7 +100,7 @@ class TryoutSubmitOperator(_TryoutOperator):
     def fail_at_once(self, context: Context, event: dict[str, str] | str) -> str:
         if isinstance(event, dict):
             raise AirflowFailException(event["error"])
-        # `dag.test()` resumes even a task that its trigger has ended, and drops the trigger's XComs.
+        # `dag.test()` resumes even a task that its trigger has ended.
         self.deferrable = False
         return self.execute(context)
 
