@@ -139,6 +139,15 @@ def test_a_pod_that_waits_for_a_node_says_so_and_serves_once_one_comes(stack, pu
     assert stack.tasks(stack.run_of(record))["serve.wait_until_ready"]["try_number"] == 1
 
 
+@pytest.mark.soak
+def test_a_teardown_shows_the_keys_that_it_deleted_and_links_to_the_page(stack, publish):
+    keys = stack.artifact_keys(record := direct.deploy(stack, publish("t/shown")))
+    assert stack.outcome(run := start_teardown(stack, record)) == "success"
+    task = f"{run}/taskInstances/delete_files"
+    assert sorted(eventually(lambda: stack.get(task)["rendered_fields"]["keys"])) == sorted(keys)
+    assert stack.get(f"{task}/links")["extra_links"]["Submission"].endswith("/submissions/t-shown_v1")
+
+
 def test_a_late_service_or_twin_is_tried_three_times_and_the_failure_says_why(stack, publish):
     first = direct.deploy(stack, publish("t/late"))
     seen = set()

@@ -87,11 +87,9 @@ def test_it_trains_submits_evaluates_and_promotes_and_clearing_undoes_nothing(st
     assert stored(stack, "SELECT count(*) FROM log WHERE event = 'state mismatch'") == [0]
 
 
-def test_a_model_that_is_refused_fails_the_task_with_the_cause(stack, tmp_path):
-    run = stack.trigger(DAG, {"base": str(make_model(tmp_path, vocab_size=2000, hidden_size=100))})
+def test_a_model_with_no_score_fails_the_task_with_the_cause(stack, tmp_path):
+    run = stack.trigger(DAG, {"base": str(make_model(tmp_path)), "baseline": ""})  # it never ends a reply
     assert (stack.outcome(run), stack.tasks(run)["promote"]["state"]) == ("failed", "upstream_failed")
-    assert "failed at register" in stack.task_log(run, SUBMIT)
-    assert (
-        "/submissions/nightly_v"
-        in stack.get(f"{run}/taskInstances/{SUBMIT}/links")["extra_links"]["Submission"]
-    )
+    assert "support: no score" in stack.task_log(run, SUBMIT)
+    links = stack.get(f"{run}/taskInstances/{SUBMIT}/links")["extra_links"]
+    assert "/submissions/nightly_v" in links["Submission"]
