@@ -57,7 +57,8 @@ def finding_global_scales(model: Model, source: Source) -> Iterator[Callable[[St
             raise
 
     source.reader.follow()
-    with source.reader.mapped(measure, model.shards, lambda size: None, allowed_cores()) as measured:
+    threads = max(allowed_cores() // 2, 1)  # it has far less to do than the pass that follows
+    with source.reader.mapped(measure, model.shards, lambda size: None, threads) as measured:
         first_pass = in_background(lambda: collect(measured))
         try:
             yield lambda tensor: scales[tensor].result()
