@@ -16,6 +16,9 @@ from tests import direct
 from tests.embedded_stack import API, eventually
 from tests.faults.hasty_stack import hasty_stack
 from tests.webhook_receiver import SECRET, running_receiver
+from tryout.domain.lifecycle import Run
+from tryout.registry import attempts, submissions
+from tryout.registry.database import Registry
 
 pytestmark = [pytest.mark.soak, pytest.mark.timeout(1800)]
 
@@ -76,6 +79,21 @@ def test_requests_that_wait_share_a_run(stack, publish):
     assert stack.outcome(run) == "success"
     stack.http.post(f"{run}/clear", json={"dry_run": False}).raise_for_status()
     assert (stack.outcome(run), stack.tasks(run)["compare_and_mend"]["state"]) == ("success", "skipped")
+
+
+def test_a_retry_joins_a_live_run_and_not_one_that_is_gone(stack):
+    record = direct.submit(stack, "t/missing")
+    retry = f"submissions/{record['submission_id']}/retry"
+    with stack.paused("retry_submission"):
+        run = at_once(stack, retry)
+        queued = stack.get(run)
+        begun = Run("retry_submission", queued["dag_run_id"], datetime.now(UTC), "admin")
+        registry = Registry(f"sqlite:///{stack.home.root}/registry.db")
+        attempt = submissions.retry(registry, record["submission_id"], begun, "As its first task would.")
+        assert at_once(stack, retry) == run
+        stack.http.delete(run).raise_for_status()
+        assert stack.http.post(f"{API}/{retry}").status_code == 409
+    attempts.mark_failed(registry, attempt, "Its run is gone.")
 
 
 def test_the_manuals_command_prunes_runs_and_webhooks_go_on(stack, receiver):

@@ -16,7 +16,7 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
 from tryout.domain.errors import TransientError
-from tryout.domain.lifecycle import Run, may_manage
+from tryout.domain.lifecycle import Run, Status, may_manage
 from tryout.domain.record import Record
 from tryout.services import Services
 from tryout.web.access import StartedRun, Writer
@@ -72,6 +72,15 @@ async def start_or_join(writer: Writer, request: Request, check: Callable[[], No
 async def run_about(writer: Writer, request: Request, check: Callable[[], None] = lambda: None) -> StartedRun:
     run_id = await start_or_join(writer, request, check)
     return StartedRun(submission_id=request.subject, dag_id=request.dag_id, run_id=run_id)
+
+
+def run_of_attempt(record: Record, dag_id: str) -> StartedRun | None:
+    """The run of that DAG that is bringing it up. A record stays pending for a while after its run died."""
+    if (record.status, record.dag_id) != (Status.PENDING, dag_id):
+        return None
+    if not any(run.state in UNDER_WAY for run in DagRun.find(dag_id=dag_id, run_id=record.run_id)):
+        return None
+    return StartedRun(submission_id=record.submission_id, dag_id=dag_id, run_id=record.run_id)
 
 
 def _run_for(request: Request) -> tuple[str, bool]:

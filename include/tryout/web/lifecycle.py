@@ -51,8 +51,8 @@ async def deactivate(submission_id: str, writer: WriterDep, services: ServicesDe
 async def redeploy(submission_id: str, writer: WriterDep, services: ServicesDep) -> StartedRun:
     """Start `redeploy_submission`. For the owner and admins."""
     record = await run_in_threadpool(authorized_record, services, submission_id, writer.name)
-    if (record.status, record.dag_id) == (Status.PENDING, lifecycle.REDEPLOY_DAG):
-        return _its_run(record)
+    if under_way := await run_in_threadpool(joining.run_of_attempt, record, lifecycle.REDEPLOY_DAG):
+        return under_way
     lifecycle.check_redeployable(record.submission_id, [event.status for event in record.events])
     return await _next_attempt(writer, services, record, lifecycle.REDEPLOY_DAG)
 
@@ -61,14 +61,10 @@ async def redeploy(submission_id: str, writer: WriterDep, services: ServicesDep)
 async def retry(submission_id: str, writer: WriterDep, services: ServicesDep) -> StartedRun:
     """Start `retry_submission`. For the owner and admins."""
     record = await run_in_threadpool(authorized_record, services, submission_id, writer.name)
-    if (record.status, record.dag_id) == (Status.PENDING, lifecycle.RETRY_DAG):
-        return _its_run(record)
+    if under_way := await run_in_threadpool(joining.run_of_attempt, record, lifecycle.RETRY_DAG):
+        return under_way
     lifecycle.check_retryable(record.submission_id, record.status)
     return await _next_attempt(writer, services, record, lifecycle.RETRY_DAG)
-
-
-def _its_run(record: Record) -> StartedRun:
-    return StartedRun(submission_id=record.submission_id, dag_id=record.dag_id, run_id=record.run_id)
 
 
 async def _next_attempt(writer: Writer, services: Services, record: Record, dag_id: str) -> StartedRun:
