@@ -39,6 +39,8 @@ def built(folder, capability=90, ranks=1, rank=0, env=None, device="cpu", lora=N
     with patch.dict(os.environ, env or {}), ExitStack() as patches:
         found = DeviceCapability(*divmod(capability, 10))
         patches.enter_context(patch.object(PLATFORM, "get_device_capability", return_value=found))
+        # Before the model's file is imported, since some keep the class for later.
+        patches.enter_context(patch.object(torch.cuda, "Event", MagicMock))
         settings = _settings(folder, ranks, lora, text_only)
         patches.enter_context(_one_of(ranks, rank))
         patches.enter_context(_cuda(capability))
@@ -86,7 +88,6 @@ def _cuda(capability):
         (PLATFORM, "supports_fp8", lambda *_: has_fp8),
         (torch.ops, "_C", MagicMock()),  # layers look compiled operators up when they are made
         (torch.cuda, "Stream", MagicMock),
-        (torch.cuda, "Event", MagicMock),
         (Attention, "__init__", attention),
         (CustomOp, "dispatch_forward", lambda op, *_, **__: op.forward_native),
         (_custom_ops, "cutlass_scaled_mm_supports_fp8", lambda _: has_fp8),
