@@ -56,7 +56,7 @@ class Board:
         # A sleeper keeps its place among the deployed.
         has_status = SubmissionRow.status == view.status
         has_status |= SubmissionRow.asleep if view.status == Status.DEPLOYED else false()
-        status = [has_status] if view.status else []
+        status: list[ColumnElement[bool]] = [has_status] if view.status else []
         owner = [SubmissionRow.owner == storable(view.owner)] if view.owner is not None else []
         self._ranked = self._matching = self._having(status, Search())
         if owner or view.label or view.display_name:
