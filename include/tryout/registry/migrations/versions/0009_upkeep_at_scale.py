@@ -98,7 +98,7 @@ def _add_sums() -> None:
     )
     sums: defaultdict[tuple[str, str], float] = defaultdict(float)
 
-    def rows(query: str, *times: str) -> sa.Result[Any]:
+    def rows(query: str, *times: str) -> Any:
         return op.get_bind().execute(sa.text(query).columns(**dict.fromkeys(times, sa.DateTime())))
 
     owned = "JOIN submissions ON submissions.id = submission_id"
