@@ -142,7 +142,8 @@ def test_a_pod_that_waits_for_a_node_says_so_and_serves_once_one_comes(stack, pu
 @pytest.mark.soak
 def test_a_teardown_shows_the_keys_that_it_deleted_and_links_to_the_page(stack, publish):
     keys = stack.artifact_keys(record := direct.deploy(stack, publish("t/shown")))
-    assert stack.outcome(run := start_teardown(stack, record)) == "success"
+    run = start_teardown(stack, record)
+    assert stack.outcome(run) == "success"
     task = f"{run}/taskInstances/delete_files"
     assert sorted(eventually(lambda: stack.get(task)["rendered_fields"]["keys"])) == sorted(keys)
     assert stack.get(f"{task}/links")["extra_links"]["Submission"].endswith("/submissions/t-shown_v1")
