@@ -41,7 +41,8 @@ class Lazy(Tensor):
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        first, second, third = (*args, None, None, None)[:3]
+        padded: list[Any] = [*args, None, None, None]
+        first, second, third = padded[:3]
         if function is functional.linear and isinstance(second, Lazy) and second.linear:
             return second.linear(first, kwargs.get("bias", third))
         if function is functional.embedding and isinstance(second, Lazy) and second.look_up:
