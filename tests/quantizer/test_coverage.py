@@ -52,7 +52,8 @@ def test_other_source_types(dtype, served, profile, tmp_path, out):
     source = make_model(tmp_path / "model", "qwen2", dtype=dtype)
     quantize(source, out, profile)
     loaded = load(out, "auto")
-    assert loaded.model.norm.weight.dtype == (dtype if profile == "none" else served)
+    # transformers unpacks nvfp4 to bfloat16 alone.
+    assert loaded.model.norm.weight.dtype == {"none": dtype, "nvfp4a16": torch.bfloat16}.get(profile, served)
     assert relative_error(outputs(loaded), outputs(load(source, "auto"))) <= TOLERANCE[profile]
 
 
