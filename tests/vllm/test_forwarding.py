@@ -83,8 +83,9 @@ def send(vllm, with_parser):
     ],
 )
 def test_every_field_of_vllms_has_a_fate_and_it_knows_each_that_is_passed(route, schema, ours):
-    program = f"import pkgutil; print(*pkgutil.resolve_name('vllm.entrypoints.openai.{schema}').model_fields)"
-    printed = subprocess.run([PYTHON, "-c", program], env=OFFLINE, capture_output=True, text=True, check=True)
+    fields = f"pkgutil.resolve_name('vllm.entrypoints.openai.{schema}').model_fields"
+    command = [PYTHON, "-c", f"import pkgutil, without_vision_kernels; print(*{fields})"]
+    printed = subprocess.run(command, cwd=INSIDE, env=OFFLINE, capture_output=True, text=True, check=True)
     theirs = set(printed.stdout.splitlines()[-1].split())
     assert theirs - PASSED[route] - IGNORED - REFUSED.keys() - ours.model_fields.keys() == set()
     assert PASSED[route] - theirs <= {"verbosity"}  # which only a function is sent

@@ -23,6 +23,15 @@ from vllm.utils.torch_utils import set_default_torch_dtype
 PLATFORM = type(current_platform)
 
 
+class _Operators:
+    """Layers look compiled operators up when they are made. Those that report on a GPU stay missing."""
+
+    def __getattr__(self, name):
+        if "support" in name:
+            raise AttributeError(name)
+        return MagicMock()
+
+
 def build(folder, capability=90, ranks=1, rank=0, env=None, load=True, device="cpu", text_only=False):
     """Give the kernels that were picked and, with `load`, the tensors that were left unread."""
     with built(folder, capability, ranks, rank, env, device, text_only=text_only) as (model, settings):
@@ -86,7 +95,7 @@ def _cuda(capability):
     replacements = [
         (PLATFORM, "_enum", PlatformEnum.CUDA),
         (PLATFORM, "supports_fp8", lambda *_: has_fp8),
-        (torch.ops, "_C", MagicMock()),  # layers look compiled operators up when they are made
+        (torch.ops, "_C", _Operators()),
         (torch.cuda, "Stream", MagicMock),
         (Attention, "__init__", attention),
         (CustomOp, "dispatch_forward", lambda op, *_, **__: op.forward_native),
