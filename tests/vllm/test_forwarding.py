@@ -8,7 +8,7 @@ from aiohttp import web
 
 from tests.known_server import KnownServer, serving
 from tests.runtime.servers import NAME
-from tests.vllm.real_vllm import CONTEXT, OFFLINE, PYTHON, running_front_end, service_env
+from tests.vllm.real_vllm import CONTEXT, INSIDE, OFFLINE, PYTHON, running_front_end, service_env
 from tryout.clients.inference import new_http
 from tryout.domain.errors import FieldRefusedError
 from tryout.domain.reply_targets import ModelTarget
