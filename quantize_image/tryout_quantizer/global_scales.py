@@ -53,7 +53,8 @@ def finding_global_scales(model: Model, source: Source) -> Iterator[Callable[[St
             for scale in scales.values():
                 if not scale.done():
                     scale.set_exception(error)
-            source.reader.abort(error)
+            if not over.is_set():  # else the second pass has failed, and has the real cause
+                source.reader.abort(error)
             raise
 
     source.reader.follow()

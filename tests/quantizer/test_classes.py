@@ -122,6 +122,17 @@ def test_fused_experts_and_names_in_memory_give_the_same_tensors(name, profile, 
     assert all(found[key].equal(usual[key]) for key in usual)
 
 
+@pytest.mark.parametrize(
+    ("family", "leftover"),
+    [("Roberta", "roberta.pooler.dense.weight"), ("Bert", "cls.predictions.transform.dense.weight")],
+)
+def test_an_encoder_that_keeps_a_head_from_its_pretraining(family, leftover, tmp_path):
+    source = make_any(tmp_path / "model", f"{family}ForSequenceClassification")
+    with editing_weights(source) as weights:
+        weights[leftover] = torch.ones(128, 128)
+    assert f"{leftover} (1 in all) is left out" in " ".join(plan_quantization(str(source), "none").notes)
+
+
 def test_a_text_model_that_was_saved_with_its_larger_models_names(tmp_path, out):
     source = make_any(tmp_path / "model", "Qwen3_5ForCausalLM")
     before = read_weights(source)

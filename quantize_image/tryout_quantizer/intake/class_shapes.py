@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 from tryout_quantizer.errors import Refused
+from tryout_quantizer.intake.architectures import REWARD_SUFFIX
 from tryout_quantizer.intake.classes import QUANTIZED, ModelClass, numberless, text_part
 from tryout_quantizer.intake.documents import Settings
 from tryout_quantizer.intake.shapes import Expected, lacking, misplaced, require_fit
@@ -15,6 +16,8 @@ from tryout_quantizer.tensors import StoredTensor
 _OLD_BUFFER = re.compile(
     r".*\.(rotary_emb\.(inv_freq|cos_cached|sin_cached)|position_ids|masked_bias|(attn|attention)\.bias)"
 )
+# Published encoders keep these from their pretraining.
+_PRETRAINING_HEAD = re.compile(r"(\w+\.)?pooler\.|cls\.|lm_head\.")
 _DRAFT_LAYERS = ("num_nextn_predict_layers", "num_mtp_layers", "mtp_num_hidden_layers")
 
 
@@ -32,6 +35,8 @@ def without_leftovers(
         ):
             return False
         if name == "lm_head.weight" or layer in drafts or _OLD_BUFFER.fullmatch(name):
+            return True
+        if known.name.endswith(REWARD_SUFFIX) and _PRETRAINING_HEAD.match(name):
             return True
         return any(re.search(pattern, name) for pattern in known.leftovers)
 
