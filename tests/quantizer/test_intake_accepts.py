@@ -130,7 +130,7 @@ def test_a_padded_vocabulary_and_rows_of_zeros(profile, tmp_path, out):
         weights["model.layers.0.mlp.up_proj.weight"][:40] = 0
         weights["model.layers.1.self_attn.v_proj.weight"][:] = 0
     quantize(source, out, profile, verify=True)
-    loaded = load(out)
+    loaded = load(out, "auto" if profile == "nvfp4a16" else torch.float32)  # it unpacks to bfloat16 alone
     assert relative_error(outputs(loaded), outputs(load(source))) < 0.25
     assert not loaded.model.layers[0].mlp.up_proj.weight[:40].any()
 
