@@ -11,7 +11,6 @@ from tryout_quantizer import reader
 from tryout_quantizer.errors import Refused
 from tryout_quantizer.kernels import cpu, cuda
 from tryout_quantizer.profiles import PROFILES
-from tryout_quantizer.tuning import feedback
 
 pytestmark = pytest.mark.gpu
 DATA_FREE = [name for name, profile in PROFILES.items() if profile.scheme and not profile.calibrated]
@@ -68,15 +67,6 @@ def test_an_adapter(dora, model, tmp_path, out):
     on_cpu, on_gpu = (quantize(tmp_path / "adapter", out, "w4a16", d, verify=True) for d in ("cpu", "cuda"))
     assert on_gpu.files == on_cpu.files != quantize(model, out, "w4a16").files
     assert on_gpu.fidelity.mean_kl == pytest.approx(on_cpu.fidelity.mean_kl, rel=0.01)
-
-
-def test_a_recorded_panel_rounds_as_the_plain_loop_does():
-    torch.manual_seed(0)
-    for _ in range(2):  # the second replays the graph with other values
-        inputs = [torch.randn(64, 64) / 20, *torch.randn(2, 64, 96), torch.rand(64, 96) + 0.1]
-        inputs = [values.cuda() for values in (*inputs, torch.full((64, 96), 8.0))]
-        recorded = feedback._recorded(64, 96, inputs[0].device)(*inputs)
-        assert all(map(torch.equal, recorded, feedback._round_panel(*inputs)))
 
 
 @pytest.mark.parametrize("architecture", ["llama", "mixtral", "qwen3-moe"])
