@@ -25,7 +25,7 @@ from tryout.registry.database import Registry
 from tryout.registry.records import get_record
 from tryout.web.pages.rendering import render
 from tryout.web.pages.timeline import timeline
-from tryout.workflows.ranking import current_leaderboard
+from tryout.workflows.ranking import current_leaderboard, leaderboard_page
 
 pytestmark = pytest.mark.slow
 
@@ -106,7 +106,8 @@ def test_the_leaderboard_has_a_column_for_it_and_sorts_by_that(measured, records
     ]
     assert table == [("abcde", "5.0"), ("ab", "2.0"), ("uncountable", "")]
 
-    html = page("leaderboard.html", view=view, matching=rows, owners=[], statuses=[], target_latency=1)
+    shown = {"page": leaderboard_page(measured.registry, view, 25), "rated_at": None, "is_behind": False}
+    html = page("leaderboard.html", view=view, owners=[], statuses=[], target_latency=1, **shown)
     assert 'sort=scores.letters&amp;reverse=True">Letters</a>' in html
     assert html.index(">5 long<") < html.index(">2 long<")
 
