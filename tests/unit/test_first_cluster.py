@@ -35,7 +35,8 @@ def test_the_policy_allows_each_call_in_the_code_and_no_other():
     operations = set(map(xform_name, botocore.session.get_session().get_service_model("s3").operation_names))
     files = [*(ROOT / "include/tryout").rglob("*.py"), *(ROOT / "quantize_image").rglob("*.py")]
     words = {word for file in files for word in re.findall(r"\w+", file.read_text())}
-    calls = operations & words - {"create_bucket"}  # the guide makes the bucket
+    # The guide makes the bucket, and the session is one of Airflow's database.
+    calls = operations & words - {"create_bucket", "create_session"}
     policy = json.loads((ROOT / "include/deploy/s3/models-policy.json").read_text())
     allowed = {action for statement in policy["Statement"] for action in statement["Action"]}
     assert allowed == {f"s3:{ACTIONS[call]}" for call in calls}

@@ -46,9 +46,10 @@ def combine(
     between = votes.times * (is_judged[votes.left] & is_judged[votes.right])
     if not between.any():
         return ratings, None
+    favourites = 0.5 + np.sign(leads.round(6)) * (votes.won - 0.5)
     return ratings, Trust(
         votes=round(between.sum()),
-        favourite_won=float(between @ (0.5 + np.sign(leads.round(6)) * (votes.won - 0.5)) / between.sum()),
+        favourite_won=round(float(between @ favourites / between.sum()), 12),
         slope=Estimate.around(mean[-1], Z95 * np.sqrt(variance[-1])),
         spread=float(ELO * weights @ [spread for _, spread, _ in fits]),
     )
