@@ -91,6 +91,7 @@ def test_a_missing_right_fails_a_pod_at_once(stack, publish):
     )
 
 
+@pytest.mark.soak
 def test_a_stuck_finalizer_keeps_the_status_the_files_and_the_lease(stack, publish):
     record = direct.deploy(stack, publish("t/stuck"))
     with (

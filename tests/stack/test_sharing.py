@@ -30,6 +30,7 @@ def test_two_at_once_quantize_once_and_the_last_teardown_deletes(stack, hub, sta
     assert "has no artifact to export" in stack.tryout("export", second["submission_id"]).stderr
 
 
+@pytest.mark.soak
 def test_the_second_takes_over_when_the_firsts_run_is_gone(stack, hub, stalling_model):
     first = stack.submit(stalling_model("t/taken-over"), quantization="w4a16")
     eventually(hub.hanging.is_set)

@@ -58,6 +58,7 @@ def test_a_local_folder_is_uploaded_and_a_blocked_teardown_says_why_then_finishe
     assert (stack.workloads(record), stack.artifact_keys(record), stack.keys("/uploads/")) == ([], [], [])
 
 
+@pytest.mark.soak
 def test_over_a_thousand_files_go_and_a_sibling_and_the_operators_source_stay(stack, tmp_path):
     stack.s3.create_bucket(Bucket="sources")
     files = list(make_model(tmp_path / "model", seed=12).iterdir())
