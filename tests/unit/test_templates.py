@@ -10,6 +10,7 @@ from tryout.domain.leaderboard import View, arrange
 from tryout.domain.listing import Selection
 from tryout.registry.gauges import Occupancy
 from tryout.web.pages.rendering import render
+from tryout.workflows.ranking import MOST_POINTS, Page
 
 
 def page(template, **context):
@@ -19,7 +20,11 @@ def page(template, **context):
 
 def leaderboard(rows, **filters):
     view = View(limit=25, **filters)
-    return page("leaderboard.html", view=view, matching=arrange(rows, view), target_latency=3.7)
+    rows = arrange(rows, view)
+    points = [one for one in rows if None not in (one.rating, one.throughput_per_gpu)]
+    shown = Page(rows, has_more=False, total=len(rows), examples=rows, points=points)
+    fit = {"rated_at": None, "is_behind": False}
+    return page("leaderboard.html", view=view, page=shown, most_points=MOST_POINTS, target_latency=3.7, **fit)
 
 
 def rated(name, rating, speed):

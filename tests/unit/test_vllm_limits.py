@@ -1,10 +1,9 @@
 """What Tryout does about vLLM's limits. `make test-vllm` shows that they are vLLM's."""
 
-import json
-
 import pytest
 
 from tests import rendered
+from tests.tiny_classes import make_any
 from tests.tiny_models import make_model
 from tryout.checks.intake import gpus_needed, inspect_source, model_facts
 from tryout.domain.errors import InvalidFieldsError, RefusedError
@@ -73,9 +72,7 @@ def test_a_temperature_above_2_is_refused_when_new_and_opens_when_stored():
 
 
 def test_an_architecture_that_vllm_dropped_is_refused_by_intake_but_not_by_the_quantizer(tmp_path):
-    config = make_model(tmp_path) / "config.json"
-    mamba = {"architectures": ["MambaForCausalLM"], "model_type": "mamba"}
-    config.write_text(json.dumps(json.loads(config.read_text()) | mamba))
+    make_any(tmp_path, "MambaForCausalLM")
     with pytest.raises(RefusedError, match="no longer serves the architecture MambaForCausalLM"):
         inspect_source(Submission(model_repo="a/b", quantization="none"), Settings(), folder=tmp_path)
     assert plan_quantization(str(tmp_path), "none").architecture == "MambaForCausalLM"
