@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from tests import record_states as states
 from tests.browser import PHONE
 from tests.pages.samples import MARKUP, long_name
+from tests.registries import finish
 from tryout.clients.airflow_api import new_run
 from tryout.domain.actions import DAGS
 from tryout.domain.lifecycle import SUBMIT_DAG
@@ -173,3 +174,21 @@ def test_its_name_labels_pin_and_measurements_need_no_terminal(visit, site, regi
     tab.open(f"submissions/{states.asleep(registry, 'b')}").get_by_role("button", name="Wake").click()
     expect(page.locator("#asked-for")).to_be_visible()
     assert site.runs("redeploy_submission")[0]["conf"] == {"submission_id": "b_v1"}
+
+
+def test_the_log_has_the_last_ten_attempts_and_a_link_to_all(visit, registry):
+    name = states.serving(registry, "often")
+    tab = visit("reader")
+    expect(tab.open(f"submissions/{name}").locator("#log a")).to_have_count(0)
+    for number in range(2, 12):
+        submissions.deactivate(registry, name, "author", "Unused.")
+        finish(registry, submissions.redeploy(registry, name, new_run("d", "author"), f"Return {number}."))
+    page = tab.open(f"submissions/{name}")
+    page.get_by_role("heading", name="Log", exact=True).click()
+    expect(page.locator("#log")).to_contain_text(
+        re.compile(r"begins at attempt 2\..*Return 2\..*Return 11\.", re.S)
+    )
+    expect(page.locator("#log")).not_to_contain_text("Submitted.")
+    with tab.page.expect_download() as download:
+        page.get_by_role("link", name="Download the whole log").click()
+    assert {line["attempt"] for line in json.loads(download.value.path().read_text())} == set(range(1, 12))

@@ -17,7 +17,7 @@ from tryout.clients.airflow_api import new_run
 from tryout.domain import curvature
 from tryout.domain.errors import ConflictError, InvalidFieldsError, NotFoundError
 from tryout.domain.leaderboard import View, arrange, as_csv, csv_in_pieces
-from tryout.domain.lifecycle import Status
+from tryout.domain.lifecycle import Stage, Status
 from tryout.domain.listing import Search, Selection
 from tryout.domain.measurement import Kind
 from tryout.domain.profile import Sweep, summarize
@@ -26,6 +26,7 @@ from tryout.domain.usage import Counts
 from tryout.domain.votes import Exchange, Voiding
 from tryout.registry import (
     arena_totals,
+    attempts,
     entries,
     gauges,
     idempotency,
@@ -37,6 +38,7 @@ from tryout.registry import (
     ratings,
     records,
     recount,
+    submission_log,
     submissions,
     teardowns,
     usage,
@@ -203,23 +205,32 @@ def test_the_newest_that_serve_or_sleep_are_offered(old, monkeypatch):
     assert (set(ids(found)), has_more) == ({"tuned-7_v1", *reached[:14]}, True)
 
 
-def test_a_record_is_read_without_its_earlier_attempts(registry, deploy):
-    name, loaded = deploy(), []
-    for _ in range(3):
+def test_a_submission_is_read_and_changed_without_its_earlier_attempts(registry, deploy):
+    def bring_back():
         submissions.deactivate(registry, name, "admin", "It lost.")
-        finish(registry, submissions.redeploy(registry, name, run := new_run("d", "author"), "It is back."))
+        attempt = submissions.redeploy(registry, name, new_run("d", "author"), "It is back.")
+        attempts.enter_stage(registry, attempt, Stage.DEPLOY, "apply_service")
+        attempts.note_error(registry, attempt, "apply_service", "Not yet.")
+        finish(registry, attempt)
 
     def note(row, _context):
-        loaded.append(row.number if isinstance(row, AttemptRow) else row.attempt)
+        loaded.add(row.number if isinstance(row, AttemptRow) else row.attempt)
 
+    name, loaded = deploy(), set()
+    for _ in range(3):
+        bring_back()
     for table in (AttemptRow, StageRow):
         event.listen(table, "load", note)
     try:
+        bring_back()
         found = records.get_record(registry, name), *records.list_records(registry)
+        lines = submission_log.read(registry, name, first_attempt=5)
     finally:
         for table in (AttemptRow, StageRow):
             event.remove(table, "load", note)
-    assert ([(one.run_id, len(one.stages)) for one in found], loaded) == ([(run.run_id, 1)] * 2, [4] * 4)
+    assert ([(one.attempt, len(one.stages)) for one in found], loaded) == ([(5, 2)] * 2, {4, 5})
+    assert lines == [line for line in submission_log.read(registry, name) if line.attempt == 5]
+    assert f"began, in the run {found[0].run_id} of d" in [line.text for line in lines]
 
 
 def test_what_is_torn_down_needs_nothing(registry, deploy):

@@ -15,6 +15,7 @@ from tryout.registry.alias_holds import settle_rollbacks
 from tryout.registry.arena_totals import enter_arena
 from tryout.registry.database import Registry
 from tryout.registry.rows import (
+    current_stages,
     finish_stages,
     is_running,
     move,
@@ -65,11 +66,12 @@ def enter_stage(registry: Registry, attempt: Attempt, stage: Stage, step: str) -
     """A stage lasts until the next one starts. A step that is tried again forgets its own error."""
     with registry.writing() as session:
         row = pending_row(session, attempt)
-        if not any((seen.attempt, seen.stage) == (attempt.number, stage) for seen in row.stages):
+        seen = current_stages(row)
+        if not any(one.stage == stage for one in seen):
             finish_stages(row)
-            row.stages.append(StageRow(attempt=attempt.number, stage=stage))
-        elif row.stages[-1].failed_step == step:
-            row.stages[-1].error = row.stages[-1].failed_step = row.stages[-1].must_act = None
+            session.add(StageRow(submission_id=row.id, attempt=attempt.number, stage=stage))
+        elif seen[-1].failed_step == step:
+            seen[-1].error = seen[-1].failed_step = seen[-1].must_act = None
 
 
 def note_error(
@@ -78,7 +80,7 @@ def note_error(
     """The first step to fail is the cause, so a later step's error does not replace it."""
     with registry.writing() as session:
         row = pending_row(session, attempt)
-        stage = row.stages[-1]
+        stage = current_stages(row)[-1]
         if stage.failed_step in (None, step):
             stage.error, stage.failed_step, stage.must_act = quotable(error), step, must_act
         add_line(session, row, stage.stage, f"error: {error}")
@@ -88,7 +90,7 @@ def settle_cause(registry: Registry, attempt: Attempt, fallback_reason: str) -> 
     """Call it before cleaning up, or a step that still runs would blame the clean-up's own deletions."""
     with registry.writing() as session:
         row = submission_row(session, attempt.submission_id)
-        if is_running(row, attempt) and not (stage := row.stages[-1]).error:
+        if is_running(row, attempt) and not (stage := current_stages(row)[-1]).error:
             stage.error, stage.failed_step = quotable(fallback_reason), "conclude"
 
 
@@ -104,9 +106,9 @@ def mark_deployed(registry: Registry, attempt: Attempt, service_url: str | None)
         row = pending_row(session, attempt)
         if row.stress is None or row.stress["failed"]:
             raise PermanentError("The model has not passed the stress check, so it cannot be deployed.")
-        move(row, Status.DEPLOYED, row.attempts[-1].actor, "It passed the stress check.")
+        move(row, Status.DEPLOYED, row.last_attempt.actor, "It passed the stress check.")
         row.service_url = service_url
-        if row.attempts[-1].dag_id != WAKE_DAG:  # or a model that often sleeps would never end its trial
+        if row.last_attempt.dag_id != WAKE_DAG:  # or a model that often sleeps would never end its trial
             enter_arena(session, row)
         settle_rollbacks(session, row)
 
@@ -119,14 +121,14 @@ def mark_failed(registry: Registry, attempt: Attempt, fallback_reason: str, rema
     with registry.writing() as session:
         row = submission_row(session, attempt.submission_id)
         if is_running(row, attempt):
-            stage = row.stages[-1]
+            stage = current_stages(row)[-1]
             stage.error = stage.error or quotable(fallback_reason)
             failure = Failure(
                 stage=Stage(stage.stage),
                 reason=f"{stage.error}\n{quotable(remark)}".strip(),
                 must_act="author" if stage.must_act == "author" else "operator",
             )
-            actor, reason = row.attempts[-1].actor, f"{failure.stage}: {failure.reason}"
+            actor, reason = row.last_attempt.actor, f"{failure.stage}: {failure.reason}"
             if row.asleep:
                 set_asleep(row, True, actor, f"It could not be woken. {reason}")
             else:

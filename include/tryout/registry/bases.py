@@ -23,7 +23,7 @@ from tryout.domain.record import ModelFacts
 from tryout.domain.submission import Submission
 from tryout.registry.database import Registry
 from tryout.registry.evaluation_rows import needing_gpus
-from tryout.registry.rows import dependants, pending_row, set_asleep
+from tryout.registry.rows import current_stages, dependants, pending_row, set_asleep
 from tryout.registry.submission_log import add_line
 from tryout.registry.submissions import enter_submission, open_attempt
 from tryout.registry.tables import LastUseRow, NeedRow, SubmissionRow, now
@@ -157,7 +157,7 @@ def _way(session: Session, registry: Registry, base: SubmissionRow, wanted: Want
         is_free = base.id not in wanted.busy and _may_restart(session, registry, base, wanted.owner)
         return _Way.BY_RESTART if is_free else None
     if base.status == Status.PENDING:
-        is_applied = any((seen.attempt, seen.stage) == (base.attempt, Stage.DEPLOY) for seen in base.stages)
+        is_applied = any(seen.stage == Stage.DEPLOY for seen in current_stages(base))
         return _Way.IS_COMING if base.takes_adapters or not is_applied else None
     # One that was never a base, and does not merely sleep, was put away as a contender and stays so.
     is_at_hand = (base.takes_adapters or base.asleep) and is_redeployable(

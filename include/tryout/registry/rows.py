@@ -1,10 +1,11 @@
 """The steps that every change to a submission's row goes through."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import cast
 
 from sqlalchemy import select, true
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, object_session
 
 from tryout.domain.aliases import is_alias_name
 from tryout.domain.errors import NotFoundError, SupersededError
@@ -15,7 +16,7 @@ from tryout.domain.redaction import redact
 from tryout.measuring import kinds
 from tryout.registry import sums  # noqa: F401 - importing it makes it follow every write
 from tryout.registry.suite_scores import suite_scores
-from tryout.registry.tables import AliasRow, EventRow, MeasurementRow, NeedRow, SubmissionRow, now
+from tryout.registry.tables import AliasRow, EventRow, MeasurementRow, NeedRow, StageRow, SubmissionRow, now
 
 _LONGEST_TEXT = 8000
 
@@ -103,8 +104,18 @@ def with_needs(session: Session, submission_id: str) -> list[str]:
     return list(dict.fromkeys([*deeper, submission_id]))
 
 
+def session_of(row: SubmissionRow) -> Session:
+    return cast(Session, object_session(row))
+
+
+def current_stages(row: SubmissionRow) -> Sequence[StageRow]:
+    """Of its last attempt. Read anew each time, since a writer adds to them and begins new attempts."""
+    query = select(StageRow).filter_by(submission_id=row.id, attempt=row.attempt).order_by(StageRow.id)
+    return session_of(row).scalars(query).all()
+
+
 def finish_stages(row: SubmissionRow) -> None:
-    for stage in row.stages:
+    for stage in current_stages(row):
         stage.finished_at = stage.finished_at or now()
 
 

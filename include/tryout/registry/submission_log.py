@@ -1,7 +1,9 @@
 """Write and read a submission's log."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from typing import TypeVar
 
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
@@ -10,9 +12,20 @@ from tryout.domain.lifecycle import was_called_off
 from tryout.domain.submission_log import Line
 from tryout.registry.database import Registry
 from tryout.registry.rows import quotable, submission_row
-from tryout.registry.tables import LeaseRow, LogLineRow, MeasurementRow, StageRow, SubmissionRow, now
+from tryout.registry.tables import (
+    AttemptRow,
+    EventRow,
+    LeaseRow,
+    LogLineRow,
+    MeasurementRow,
+    StageRow,
+    SubmissionRow,
+    now,
+)
 
 MOST_LINES = 200  # of one source in one attempt; the oldest give way
+
+_Part = TypeVar("_Part", EventRow, StageRow, MeasurementRow, LeaseRow, LogLineRow)
 
 
 def write(registry: Registry, submission_id: str, source: str, text: str, at: datetime | None = None) -> None:
@@ -36,40 +49,53 @@ def add_line(
         session.execute(delete(LogLineRow).filter_by(id=earlier[0].id))
 
 
-def read(registry: Registry, submission_id: str) -> list[Line]:
+def read(registry: Registry, submission_id: str, first_attempt: int = 1) -> list[Line]:
     with registry.reading() as session:
-        row = submission_row(session, submission_id)
-        written = session.scalars(select(LogLineRow).filter_by(submission_id=row.id).order_by(LogLineRow.id))
-        leases = session.scalars(select(LeaseRow).filter_by(submission_id=row.id))
+        name = submission_row(session, submission_id).id
+
+        def rows(table: type[_Part]) -> Sequence[_Part]:
+            query = select(table).filter_by(submission_id=name).where(table.attempt >= first_attempt)
+            return session.scalars(query.order_by(table.id)).all()
+
+        events, stages = rows(EventRow), _by_attempt(rows(StageRow))
+        runs = select(AttemptRow).filter_by(submission_id=name).where(AttemptRow.number >= first_attempt)
+        called_off = {
+            number: was_called_off((one.status, one.asleep) for one in found)
+            for number, found in _by_attempt(events).items()
+        }
         lines = [
             *(
                 Line(at=e.at, attempt=e.attempt, source="status", text=f"{e.status} ({e.actor}): {e.reason}")
-                for e in row.events
+                for e in events
             ),
-            *(line for stage in row.stages for line in _stage_lines(row, stage)),
-            *(line for measurement in row.measurements for line in _measurement_lines(measurement)),
-            *(line for lease in leases for line in _lease_lines(lease)),
-            *(Line.model_validate(line, from_attributes=True) for line in written),
+            *(
+                line
+                for run in session.scalars(runs.order_by(AttemptRow.number))
+                for line in _stage_lines(run, stages[run.number], called_off.get(run.number, False))
+            ),
+            *(line for measurement in rows(MeasurementRow) for line in _measurement_lines(measurement)),
+            *(line for lease in rows(LeaseRow) for line in _lease_lines(lease)),
+            *(Line.model_validate(line, from_attributes=True) for line in rows(LogLineRow)),
         ]
     return sorted(lines, key=lambda line: line.at)
 
 
-def _stage_lines(row: SubmissionRow, stage: StageRow) -> Iterator[Line]:
-    run = row.attempts[stage.attempt - 1]
-    is_first = stage is next(other for other in row.stages if other.attempt == stage.attempt)
-    began = f"began, in the run {run.run_id} of {run.dag_id}" if is_first else "began"
-    yield Line(at=stage.started_at, attempt=stage.attempt, source=stage.stage, text=began)
-    if stage.finished_at:
-        took = (stage.finished_at - stage.started_at).total_seconds()
-        text = f"{_ending(row, stage)} after {took:.1f} s"
-        yield Line(at=stage.finished_at, attempt=stage.attempt, source=stage.stage, text=text)
+def _by_attempt(rows: Iterable[_Part]) -> dict[int, list[_Part]]:
+    found = defaultdict(list)
+    for row in rows:
+        found[row.attempt].append(row)
+    return found
 
 
-def _ending(row: SubmissionRow, stage: StageRow) -> str:
-    is_last = stage is [other for other in row.stages if other.attempt == stage.attempt][-1]
-    if is_last and was_called_off((e.status, e.asleep) for e in row.events if e.attempt == stage.attempt):
-        return "stopped"
-    return "failed" if stage.error else "ended"
+def _stage_lines(run: AttemptRow, stages: list[StageRow], is_called_off: bool) -> Iterator[Line]:
+    for stage in stages:
+        began = f"began, in the run {run.run_id} of {run.dag_id}" if stage is stages[0] else "began"
+        yield Line(at=stage.started_at, attempt=stage.attempt, source=stage.stage, text=began)
+        if stage.finished_at:
+            took = (stage.finished_at - stage.started_at).total_seconds()
+            ending = "failed" if stage.error else "ended"
+            text = f"{'stopped' if is_called_off and stage is stages[-1] else ending} after {took:.1f} s"
+            yield Line(at=stage.finished_at, attempt=stage.attempt, source=stage.stage, text=text)
 
 
 def _measurement_lines(row: MeasurementRow) -> Iterator[Line]:

@@ -29,7 +29,7 @@ from tryout.registry.attempts import attempt_of_run
 from tryout.registry.database import Registry
 from tryout.registry.labels import describe
 from tryout.registry.notices import Topic
-from tryout.registry.rows import dependants, move, quotable, set_asleep, submission_row
+from tryout.registry.rows import dependants, move, quotable, session_of, set_asleep, submission_row
 from tryout.registry.submission_log import add_line
 from tryout.registry.tables import AttemptRow, EventRow, NeedRow, NoticeRow, StageRow, SubmissionRow, now
 
@@ -60,8 +60,8 @@ def enter_submission(
     row.status, row.attempt = Status.PENDING, 1
     row.events = [EventRow(attempt=1, status=Status.PENDING, actor=run.actor, reason=reason)]
     _check_needs(session, row)
-    _start_attempt(row, run)
     session.add(row)
+    _start_attempt(row, run)
     session.flush()
     return row
 
@@ -131,8 +131,10 @@ def _check_needs(session: Session, row: SubmissionRow) -> None:
 
 
 def _start_attempt(row: SubmissionRow, run: Run) -> None:
-    row.attempts.append(AttemptRow(number=row.attempt, **vars(run)))
-    row.stages.append(StageRow(attempt=row.attempt, stage=Stage.REGISTER))
+    """Not by appending to the row's lists, which would load all its past wakes."""
+    attempt = AttemptRow(submission_id=row.id, number=row.attempt, **vars(run))
+    stage = StageRow(submission_id=row.id, attempt=row.attempt, stage=Stage.REGISTER)
+    session_of(row).add_all([attempt, stage])
 
 
 def _named_row(session: Session, request: Request) -> SubmissionRow:

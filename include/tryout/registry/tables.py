@@ -607,7 +607,7 @@ class SubmissionRow(Row):
     artifact: Mapped[ArtifactRow | None] = relationship()
     attempts: Mapped[list[AttemptRow]] = relationship(order_by=AttemptRow.number)
     stages: Mapped[list[StageRow]] = relationship(order_by=StageRow.id)
-    # For readers, since every wake adds to the two above.
+    # Use these, since every wake adds to the two above.
     last_attempt: Mapped[AttemptRow] = relationship(
         primaryjoin=lambda: _is_of_last_attempt(AttemptRow.submission_id, AttemptRow.number), viewonly=True
     )

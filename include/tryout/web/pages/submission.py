@@ -29,6 +29,8 @@ from tryout.web.paused import paused_among
 
 router = APIRouter()
 
+_ATTEMPTS_SHOWN = 10  # in the log, to which every wake adds one
+
 
 @router.get("/submissions/{submission_id}")
 def submission(request: Request, submission_id: str, user: GetUserDep, services: ServicesDep) -> Response:
@@ -38,6 +40,7 @@ def submission(request: Request, submission_id: str, user: GetUserDep, services:
         return RedirectResponse(f"{request.scope['root_path']}/submissions/{record.submission_id}")
     (standing,) = standings(registry, [record], user_of(request, settings))
     is_own = may_manage(user.get_name(), record.developer_uid, settings.admins)
+    first_logged = record.attempt - _ATTEMPTS_SHOWN + 1
     return render(
         request,
         "submission.html",
@@ -45,7 +48,8 @@ def submission(request: Request, submission_id: str, user: GetUserDep, services:
         standing=standing,
         would_wait=_would_wait(standing),
         steps=timeline(record, standing.paused),
-        log_lines=submission_log.read(registry, submission_id),
+        log_lines=submission_log.read(registry, submission_id, first_logged),
+        first_logged=first_logged,
         is_own=is_own,
         may_export=is_own and _can_be_exported(record, settings),
         flagged=flagged_replies(registry, submission_id) if is_own and record.safety else [],
