@@ -47,7 +47,7 @@ compiled: setup
 
 # A stack mostly waits, so the parts run side by side. Three have a stack each, and take about as long.
 PARTS := test-pipeline test-serving test-faults test-rest test-models test-unit test-postgresql
-SERVING := $(patsubst %,tests/stack/test_%.py,arena demo measuring pages)
+SERVING := $(patsubst %,tests/stack/test_%.py,arena demo measuring pages shared_adapters)
 test-pipeline: TESTS := tests/stack $(addprefix --ignore=,$(SERVING))
 test-serving: TESTS := $(SERVING)
 test-faults: TESTS := tests/faults
@@ -63,22 +63,28 @@ lint test-models test-postgresql: NICE := nice -n 5
 test: setup
 	@$(MAKE) --no-print-directory --jobs --keep-going lint $(PARTS)
 
-test-serving test-models: browser
-$(PARTS): compiled
-	@set -o pipefail; $(NICE) $(BIN)/pytest $(TESTS) 2>&1 | while IFS= read -r line; do echo "$@ | $$line"; done
-
 test-fast: setup
 	$(BIN)/pytest -m "not slow"
 
 benchmark: setup
 	$(BIN)/python -m tests.benchmarks.pipeline
 
-soak: browser
-	$(BIN)/pytest tests/faults -m soak
-	$(BIN)/pytest tests/stack -m soak
-	$(BIN)/pytest $(MODELS) -m soak
-	$(BIN)/pytest tests/soak --capture=no
+# Two cores carry two stacks, so these run two at a time.
+SOAK := soak-grid soak-faults soak-journeys soak-stack soak-rest
+soak-grid: TESTS := tests/soak/test_soak.py --capture=no
+soak-faults: TESTS := tests/faults -m soak
+soak-journeys: TESTS := tests/soak --ignore=tests/soak/test_soak.py --capture=no
+soak-stack: TESTS := tests/stack -m soak
+soak-rest: TESTS := tests/installing $(MODELS) -m soak
+.PHONY: $(SOAK)
+
+soak: setup
+	@$(MAKE) --no-print-directory --jobs=2 --keep-going $(SOAK)
 	$(BIN)/python -m tests.benchmarks.reconcile
+
+test-serving test-models soak-rest: browser
+$(PARTS) $(SOAK): compiled
+	@set -o pipefail; $(NICE) $(BIN)/pytest $(TESTS) 2>&1 | while IFS= read -r line; do echo "$@ | $$line"; done
 
 images:
 	$(DOCKER) build --file quantize_image/Dockerfile --tag $(REGISTRY)tryout-quantizer:$(TAG) .

@@ -48,6 +48,7 @@ def profiling(stack, record):
 
 
 @pytest.mark.usefixtures("real_servers")
+@pytest.mark.soak
 def test_a_missing_right_is_named_told_once_backed_off_from_and_outlived(stack, publish):
     record = direct.deploy(stack, publish("t/forbidden"))
     with without_right(stack, "list"), changed_settings(stack, teardown_backoff_seconds=600):

@@ -58,6 +58,7 @@ def test_the_pod(stack, hub, quantizing):
     assert any("exit code 137" in line for line in stack.story(quantizing))
 
 
+@pytest.mark.soak
 def test_the_scheduler_with_its_tasks(stack, hub, quantizing):
     kill_part(stack, "scheduler")
     hub.released.set()

@@ -144,6 +144,7 @@ def test_a_vanished_service_is_restored_and_a_silent_one_leaves_the_battles(stac
     assert "cannot be restored" in lost["events"][-1]["reason"]
 
 
+@pytest.mark.soak
 def test_an_empty_or_older_registry_deletes_nothing_until_an_admin_confirms(
     stack, hub, stalling_model, tmp_path
 ):

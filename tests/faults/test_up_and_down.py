@@ -88,6 +88,7 @@ def test_down_leaves_no_process_and_models_serve_again_even_on_other_ports(stack
     assert (answer.returncode, stack.tryout(*question)) == (0, answer)
 
 
+@pytest.mark.soak
 def test_a_part_that_cannot_start_is_named_with_its_log(tmp_path, real_servers):
     broken = tmp_path / "binaries" / real_servers.parent.name / "bin"
     broken.mkdir(parents=True)

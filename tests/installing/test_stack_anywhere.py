@@ -15,7 +15,7 @@ from tests.ordinary_user import AS_ORDINARY_USER, UID, ordinary_users_folder
 from tryout.registry.database import Registry
 from tryout.registry.records import get_record
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.soak]
 
 
 @pytest.fixture

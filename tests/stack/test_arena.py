@@ -228,6 +228,7 @@ def test_only_admins_pin_import_void_and_retire(stack, arena):
     assert stack.outcome(stack.trigger("retire_models", {}, author)) == "failed"
 
 
+@pytest.mark.soak
 def test_the_loser_gives_its_gpu_back_and_returns_without_quantizing(stack, arena, tmp_path):
     loser = arena.best
     votes = [f"{n};{name(arena.plain)};{name(loser)};{'left' if n % 5 else 'right'}" for n in range(1200)]
@@ -260,6 +261,7 @@ def test_the_loser_gives_its_gpu_back_and_returns_without_quantizing(stack, aren
     assert back.json[1]["rating"] == retired["rating"]
 
 
+@pytest.mark.soak
 def test_a_function_can_be_retried_and_a_cold_start_costs_no_round(stack, arena, endpoint, monkeypatch):
     def cold_until(count):
         def answer(body):

@@ -192,6 +192,7 @@ def test_a_broken_judge_shows_on_the_record_and_the_model_serves_on(stack, model
     assert stack.tryout("chat", model["submission_id"], "Hello").returncode == 0
 
 
+@pytest.mark.soak
 def test_a_killed_scorer_carries_on(stack, model, judge, monkeypatch):
     halfway, killed = threading.Event(), threading.Event()
 
@@ -212,6 +213,7 @@ def test_a_killed_scorer_carries_on(stack, model, judge, monkeypatch):
     assert len(judge.requests) <= 24 + 8, "only what was in flight is asked again"
 
 
+@pytest.mark.soak
 def test_an_old_twin_is_removed_and_a_deleted_sweep_pod_carries_on(stack, model):
     old_twin = {"name": "t-measured-v1-profiler", "namespace": "tryout"}
     stack.cluster.apply(

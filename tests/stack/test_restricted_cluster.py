@@ -30,6 +30,7 @@ def enforcing(stack):
     enforce(None)
 
 
+@pytest.mark.soak
 def test_doctor_takes_a_model_through_it_and_leaves_nothing(stack, enforcing, publish):
     result = stack.tryout("doctor", "--smoke", f"--model={publish('tiny/smoke')}", "--json")
     assert result.returncode == 0, result.stdout + result.stderr

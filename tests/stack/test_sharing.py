@@ -48,6 +48,7 @@ def test_the_second_takes_over_when_the_firsts_run_is_gone(stack, hub, stalling_
     direct.remove(stack, second)
 
 
+@pytest.mark.soak
 def test_an_artifact_that_lost_a_file_or_whose_manifest_is_garbled_is_built_again(stack, publish):
     first = direct.submit(stack, publish("t/lost"), quantization="w4a16")
     stack.s3.delete_object(Bucket=stack.state.bucket, Key=stack.artifact_keys(first)[0])
