@@ -74,6 +74,8 @@ FAULTS = {
 
 
 def is_idle(stack):
+    if any(one["waking"] for one in stack.get(f"{API}/submissions", status="inactive")):
+        return False  # its watcher has yet to start the run
     runs = stack.get("/api/v2/dags/~/dagRuns", state=["queued", "running"], limit=100)["dag_runs"]
     tasks = stack.get("/api/v2/dags/~/dagRuns/~/taskInstances", state=["queued", "running"])["task_instances"]
     return not tasks and all(run["dag_id"] in ("profile_model", "score_safety") for run in runs)
