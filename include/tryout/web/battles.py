@@ -122,11 +122,10 @@ def get_battle(battle_id: str, caller: CallerDep, lookups: LookupsDep) -> Battle
 
 
 @router.post("/battles/{battle_id}/vote")
-async def vote(battle_id: str, ballot: Ballot, caller: CallerDep, lookups: LookupsDep) -> Verdict:
+def vote(battle_id: str, ballot: Ballot, caller: CallerDep, lookups: LookupsDep) -> Verdict:
     """Once, on a battle of your own. The answer names the two submissions."""
-    choice = Choice(battle_id, caller, ballot.winner)
-    verdict: Verdict = await asyncio.wrap_future(lookups.vote_writer.submit(choice))
-    await lookups.note_vote()
+    verdict: Verdict = lookups.vote_writer.submit(Choice(battle_id, caller, ballot.winner)).result()
+    lookups.note_vote()
     return verdict
 
 

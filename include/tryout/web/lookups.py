@@ -99,12 +99,12 @@ class Lookups:
             return deployed
         return await once_awake(self.settings, self._filled_arena)
 
-    async def note_vote(self) -> None:
-        """While people vote, sleepers take turns."""
+    def note_vote(self) -> None:
+        """While people vote, sleepers take turns. It reads the registry, so call it from a thread."""
         if time.monotonic() >= self._turns["next_look"]:
             self._turns["next_look"] = time.monotonic() + _TURN_LOOK_SECONDS
             with suppress(TransientError):  # the vote is stored, and its caller must hear that
-                await run_in_threadpool(wake_next, self.registry, self.settings)
+                wake_next(self.registry, self.settings)
 
     async def _named_target(self, name: str) -> ReplyTarget:
         """By id or alias. If the alias moves, its target's service stays until this request is over."""
